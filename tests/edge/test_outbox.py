@@ -398,7 +398,7 @@ def test_a_slow_link_drains_a_backlog_with_few_repeats_and_live_readings_stay_fr
 
 
 def test_an_outbox_of_the_first_format_opens(path):
-    shutil.copy(Path(__file__).with_name("outbox-format-1.db"), path)
+    shutil.copy(Path(__file__).parent.parent / "formats/format-1/outbox.db", path)
     assert numbers(Receiver().drain(Dispatch(opened(path)))) == [3, 4]  # 0 to 2 were acknowledged
 
 

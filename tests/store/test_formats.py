@@ -9,7 +9,6 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import inspect
 
-from tests.store.first_format import MESSAGE, STORE
 from tests.store.helpers import DAY, HOUR, T0, received
 from tests.store.helpers import site as site
 from tests.store.helpers import store as store
@@ -20,6 +19,8 @@ from vocsense_gateway.ingest.ingest import Ingest
 from vocsense_gateway.site import Site
 from vocsense_gateway.store import schema
 
+FILES = Path(__file__).parent.parent / "formats/format-1"
+MESSAGE, STORE = FILES / "message.bin", FILES / "store.db.gz"
 SECOND = """\
 import sqlalchemy as sa
 from alembic import op
