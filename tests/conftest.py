@@ -6,8 +6,9 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
-from tests import servers
+from support import servers
 from vocsense.cli import main
+from vocsense_gateway.site import Site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -69,3 +70,16 @@ def postgres_url(postgres_server):
     with psycopg.connect(postgres_server, autocommit=True) as connection:
         connection.execute(f"CREATE DATABASE {name}")
     return f"{postgres_server.rpartition('/')[0]}/{name}"
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def site(request, tmp_path):
+    url = request.getfixturevalue("postgres_url") if request.param == "postgresql" else None
+    return Site.create(tmp_path / "site", store={"url": url}, mqtt={"port": 0}, web={"port": 0})
+
+
+@pytest.fixture
+def store(site):
+    """On the real clock; set `store.clock` for another."""
+    with site.open_store() as store:
+        yield store

@@ -15,7 +15,8 @@ from numpy.typing import ArrayLike
 
 from vocsense_core.calibrator import Calibrator, CalibratorCard, Flags
 from vocsense_core.errors import VocsenseError
-from vocsense_core.history import DAY_S, Floats
+from vocsense_core.history import Floats
+from vocsense_core.times import DAY_S
 
 FORMAT = 1
 WAIT_DAYS = 31  # how late a reference row may come and still count

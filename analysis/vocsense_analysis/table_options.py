@@ -1,17 +1,13 @@
 """What a table cannot say for itself. Apart from `tables`, so that `--help` does not import pandas."""
 
 import functools
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import timedelta, timezone, tzinfo
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import click
 
 from vocsense_core.commands import with_options
-from vocsense_core.errors import VocsenseError
 
 
 @dataclass(frozen=True)
@@ -22,18 +18,6 @@ class TableOptions:
     missing: tuple[str, ...] = ()
     decimal: str | None = None
     encoding: str = "utf-8-sig"
-
-
-def parse_zone(zone: str) -> tzinfo:
-    """An IANA name, or a fixed offset such as `+05:30` or `UTC-5`."""
-    fixed = re.fullmatch(r"(?:UTC|GMT|Z)?(?:([+-])(\d\d?):?([0-5]\d)?)?", zone.strip(), re.IGNORECASE)
-    try:
-        if fixed is None:
-            return ZoneInfo(zone)
-        sign, hours, minutes = fixed.groups(default="0")
-        return timezone((-1 if sign == "-" else 1) * timedelta(hours=int(hours), minutes=int(minutes)))
-    except (KeyError, ValueError, OSError) as error:
-        raise VocsenseError(f"{zone!r} is not a time zone such as Europe/Rome or +05:30.") from error
 
 
 def _renames(_context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:

@@ -13,10 +13,10 @@ from pathlib import Path
 import click
 
 from benchmarks.all import routes
-from benchmarks.all.costs import Cost, misses
-from benchmarks.all.jobs import COMMANDS, JOBS, Job
-from benchmarks.all.workspace import PASSWORD, SIZES, Workspace
-from tests.servers import VOCSENSE
+from support.commands.costs import Cost, misses
+from support.commands.jobs import COMMANDS, JOBS, Job
+from support.commands.workspace import PASSWORD, SIZES, Workspace
+from support.servers import VOCSENSE
 from vocsense_gateway.broker import EmbeddedBroker
 
 _STOPWATCH = [sys.executable, "-IS", str(Path(__file__).with_name("stopwatch.py"))]

@@ -11,9 +11,9 @@ from subprocess import Popen
 
 import httpx
 
-from benchmarks.all.costs import Cost
-from benchmarks.all.workspace import Workspace
 from benchmarks.dashboard.visit import serving, visit
+from support.commands.costs import Cost
+from support.commands.workspace import Workspace
 
 _ROUNDS = 3
 

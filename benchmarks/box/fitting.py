@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tests import servers
+from support import servers
 from vocsense_analysis.tables import read_series, write_table
 from vocsense_core.capture import Setup, Window
 from vocsense_core.electrochemical import TYPICAL

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.box.fitting import vocsense
 from benchmarks.box.week import proc_number
-from tests import servers
+from support import servers
 
 
 def _cpu_s(pid: int) -> float:

@@ -3,13 +3,14 @@ import sys
 from itertools import chain
 from pathlib import Path
 
-from benchmarks.calibration import colocations, commands, pid_ladder
+from benchmarks.calibration import commands, pid_ladder
+from support import colocation_figures
 
 
 def main() -> int:
     parts = [pid_ladder.figures(), commands.figures()]
     if data := os.environ.get("VOCSENSE_DATA"):
-        parts += [colocations.nanjing(Path(data)), colocations.hourly_on_minutes(Path(data))]
+        parts += [colocation_figures.nanjing(Path(data)), colocation_figures.hourly_on_minutes(Path(data))]
     figures = list(chain(*parts))
     print("", *figures, sep="\n")
     if not data:

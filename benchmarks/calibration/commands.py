@@ -7,8 +7,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.calibration.figure import Figure
-from benchmarks.calibration.simulated import colocation
+from support.figure import Figure
+from support.simulated.colocation import colocation
 from vocsense_analysis.tables import write_table
 
 

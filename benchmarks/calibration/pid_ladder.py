@@ -1,15 +1,14 @@
 """The PID paper's ladder on simulated windows, and the speed of its genetic search."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 from sklearn.model_selection import cross_val_score
 
-from benchmarks.calibration.figure import Figure
-from benchmarks.calibration.pid_windows import PPM_PID, SETUP, TOP_PPB, humid_windows, window_at
+from support.figure import Figure
+from support.simulated.pid_windows import PPM_PID, SETUP, TOP_PPB, humid_windows, through_onnx, window_at
 from vocsense_analysis.metrics import r2
-from vocsense_core.calibrator import Calibrator, Flags
 from vocsense_core.capture import Window
 from vocsense_core.flags import Flag
 from vocsense_core.history import Floats
@@ -22,12 +21,6 @@ from vocsense_training.calibration.trained import Trained
 from vocsense_training.calibration.windows import samples_of, train_windows
 
 TRAINING = 67
-
-
-def through_onnx(trained: Trained, windows: Sequence[Window]) -> tuple[Floats, Floats, Flags]:
-    samples, units = samples_of(SETUP, windows, climate=True)
-    run = Calibrator(trained.data, "model").start(units)
-    return run.apply(samples.times_s, dict(zip(units, samples.inputs.T, strict=True)))
 
 
 def ladder(windows: list[Window]) -> tuple[dict[str, Floats], Trained, Trained]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks.chaos.ordeal import Ordeal
+from support.chaos.run import ChaosRun
 from vocsense_core.commands import FOLDER
 
 
@@ -18,7 +18,7 @@ def main(kills: int, days: float, seed: int, keep: Path | None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         if keep:
             keep.mkdir()
-        verdicts, killed = Ordeal(keep or Path(scratch), seed, kills, days, click.echo).run()
+        verdicts, killed = ChaosRun(keep or Path(scratch), seed, kills, days, click.echo).run()
     click.echo(f"kill -9: {', '.join(f'{count} of a {kind}' for kind, count in sorted(killed.items()))}")
     for when, found in zip(("After the kills", "After the restore"), verdicts, strict=True):
         click.echo(

@@ -8,8 +8,8 @@ from pathlib import Path
 import click
 import numpy as np
 
-from benchmarks.dashboard.estate import Estate
 from benchmarks.dashboard.visit import Visit, serving, visit
+from support.simulated.large_site import LargeSite
 
 LIMIT_MS = 300
 
@@ -38,7 +38,7 @@ def show(seen: Visit) -> bool:
 @click.option("--rounds", type=click.IntRange(1, 200), default=20, show_default=True)
 def main(boxes: int, days: int, rounds: int) -> None:
     print(f"Storing {days} days of {boxes} simulated boxes.", flush=True)
-    estate = Estate(boxes, days)
+    estate = LargeSite(boxes, days)
     with tempfile.TemporaryDirectory() as name:
         estate.build(folder := Path(name) / "site")
         with serving(estate, folder) as (_, client):

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import httpx
 import numpy as np
 
-from benchmarks.dashboard.estate import ROUTINE, WATCHED, Estate
-from tests.servers import VOCSENSE, Daemon, free_port, wait_until
+from support.servers import VOCSENSE, Daemon, free_port, wait_until
+from support.simulated.large_site import ROUTINE, WATCHED, LargeSite
 from vocsense_gateway.site import Site
 from vocsense_gateway.web.accounts import Accounts
 
@@ -145,7 +145,7 @@ def visit(client: httpx.Client, days: int, rounds: int) -> Visit:
 
 
 @contextmanager
-def serving(estate: Estate, folder: Path) -> Iterator[tuple[Popen[bytes], httpx.Client]]:
+def serving(estate: LargeSite, folder: Path) -> Iterator[tuple[Popen[bytes], httpx.Client]]:
     """The gateway of the site that `estate` built in `folder`, and a client that has logged in."""
     http_port, mqtt_port, stopping = free_port(), free_port(), threading.Event()
     with Site(folder).open_store() as store:

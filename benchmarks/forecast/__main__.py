@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.forecast.cycle import cycle_seconds, map_errors
-from tests.forecast.synthetic import tables, town
-from vocsense_analysis.forecast.history import History, hour_text
+from support.simulated.network import tables, town
+from vocsense_analysis.forecast.history import NetworkHistory, hour_text
 from vocsense_analysis.forecast.intervals import Tracker
 from vocsense_analysis.forecast.runtime import Forecaster
 from vocsense_analysis.tables import read_series, read_stations, write_table
@@ -34,11 +34,11 @@ def command(*words: object) -> tuple[float, float, float]:
     return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, peak
 
 
-def network(data: str | None, days: int) -> History:
+def network(data: str | None, days: int) -> NetworkHistory:
     if data:
         folder = Path(data) / "network/beijing-12"
         frame = read_series(folder / "readings.csv.gz").frame
-        history = History.from_table(frame, read_stations(folder / "stations.csv"))
+        history = NetworkHistory.from_table(frame, read_stations(folder / "stations.csv"))
         return history.until(history.first_hour + 24 * days - 1)
     history = town(12, days)
     more = {

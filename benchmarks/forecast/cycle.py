@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
 
-from vocsense_analysis.forecast.history import CONTEXT_HOURS, HISTORY_HOURS, History
+from vocsense_analysis.forecast.history import CONTEXT_HOURS, HISTORY_HOURS, NetworkHistory
 from vocsense_analysis.gridding.recipe import METHODS, WINDOW_HOURS, Z90, choose, leave_one_out
 from vocsense_analysis.projection import Projection
 from vocsense_analysis.tables import read_series, read_stations
@@ -90,7 +90,7 @@ def map_errors(data: Path) -> list[str]:
     for network, quantities in NETWORKS.items():
         folder = data / "network" / network
         table = read_series(folder / "readings.csv.gz").frame[["time", "station", *quantities]]
-        history = History.from_table(table, read_stations(folder / "stations.csv"))
+        history = NetworkHistory.from_table(table, read_stations(folder / "stations.csv"))
         places = history.latitude, history.longitude
         points = Projection.around(*places).to_metres(*places)
         for quantity in quantities:

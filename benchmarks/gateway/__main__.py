@@ -7,7 +7,7 @@ import click
 
 from benchmarks.gateway import trials
 from benchmarks.gateway.recording import Recording
-from tests import servers
+from support import servers
 
 TRIALS = ("singles", "backlog", "disk", "fleet")
 

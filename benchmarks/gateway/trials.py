@@ -13,15 +13,15 @@ from urllib.request import urlopen
 import numpy as np
 from sqlalchemy import func, select
 
-from benchmarks.gateway.crowd import Crowd, publication
+from benchmarks.gateway.load import Load, publication
 from benchmarks.gateway.recording import HOUR, PERIOD_MS, Recording
-from tests import servers
+from support import servers
 from vocsense_core import topics, wire
 from vocsense_core.records import Layout, Record
+from vocsense_core.times import HOUR_MS, hour_of
 from vocsense_gateway.ingest.ingest import Ingest
 from vocsense_gateway.site import Site
 from vocsense_gateway.store import tables
-from vocsense_gateway.store.times import HOUR_MS, hour_of
 
 _QUEUES = "max_queued_messages 1000000\n"  # or mosquitto would drop what the peer is too slow for
 _LEVELS = [{"quantity": name, "level": 500, "unit": "ppb"} for name in ("voc", "no2")]
@@ -39,7 +39,7 @@ def _packet(layout: Layout, first: int, records: list[Record]) -> bytes:
 @dataclass
 class Running:
     site: Site
-    crowd: Crowd
+    crowd: Load
     pid: int
     layouts: list[Layout]
 
@@ -81,7 +81,7 @@ def _gateway(
         command = [sys.executable, "-m", "benchmarks.gateway.shifted", site.folder, shift_s]
         with (
             servers.Daemon(command, folder / "gateway.log", port) as daemon,
-            closing(Crowd(broker.port)) as crowd,
+            closing(Load(broker.port)) as crowd,
         ):
             servers.wait_until(lambda: _healthy(port), "the gateway to subscribe")
             crowd.deliver({layout.box: [_packet(layout, 0, [layout])] for layout in layouts}, 1, 1)
@@ -103,7 +103,7 @@ def peer(folder: Path, recording: Recording, count: int) -> tuple[float, float]:
     flood = b"".join(
         publication(f"peer/box-{i % 1000}", recording.as_json(r)) for i, r in enumerate(readings)
     )
-    with servers.mosquitto(folder, _QUEUES) as broker, closing(Crowd(broker.port)) as crowd:
+    with servers.mosquitto(folder, _QUEUES) as broker, closing(Load(broker.port)) as crowd:
         command = [sys.executable, "-m", "benchmarks.gateway.peer", broker.port, folder / "peer.db", count]
         with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE) as process:
             try:

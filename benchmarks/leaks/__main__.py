@@ -5,7 +5,8 @@ import sys
 import click
 import numpy as np
 
-from benchmarks.leaks import paging, placing
+from benchmarks.leaks import paging
+from support import leak_trials
 
 
 @click.command()
@@ -20,7 +21,7 @@ def main(sites, first_seed):
 
     print(f"All simulated: {sites} sites of 1 km with 12 boxes, seeds {seeds[0]} to {seeds[-1]}.")
     for hours in (24, 12, 1):
-        place = placing.place if hours > 1 else placing.place_young
+        place = leak_trials.place if hours > 1 else leak_trials.place_young
         placed = np.array([found for seed in seeds if (found := place(seed, leak_hours=hours))])
         errors, inside, radii = placed.reshape(-1, 3).T
         near = int((errors <= 100).sum())
@@ -32,10 +33,10 @@ def main(sites, first_seed):
             hours != 24 or near >= 0.9 * sites,
         )
     clean = range(first_seed, first_seed + 5 * sites)
-    false = sum(bool(placing.place(seed, 0) or placing.place_young(seed, 0)) for seed in clean)
+    false = sum(bool(leak_trials.place(seed, 0) or leak_trials.place_young(seed, 0)) for seed in clean)
     show(f"No leak, but fog, traffic and regional air: a source in {false} of {len(clean)} runs", not false)
 
-    days, blamed = zip(*map(placing.drift, seeds), strict=True)
+    days, blamed = zip(*map(leak_trials.drift, seeds), strict=True)
     days = [day for day in days if day]
     show(
         f"A 30 % loss of sensitivity: found within 14 days at {len(days)} of {sites}, "

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from tests import servers
-from tests.alarms.helpers import LEVEL, serving_webhook
-from tests.store.helpers import FakeBox
+from support import servers
+from support.fake_box import FakeBox
+from support.webhook import serving_webhook
+from tests.alarms.helpers import LEVEL
 from vocsense_core import topics
 from vocsense_core.mqtt import Link
 from vocsense_gateway.alarms.screen import Screen

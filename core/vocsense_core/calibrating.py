@@ -29,7 +29,7 @@ def evidence_units(layout: Layout) -> dict[str, str]:
     """The unit of everything in `Block.evidence`, for `Calibrator.start`."""
     physical = {PHYSICAL.format(quantity.name) for quantity in layout.quantities}
     units = {signal.name: signal.unit for signal in layout.signals if signal.name not in physical}
-    return units | {quantity.name: quantity.unit for quantity in layout.quantities}
+    return units | {quantity.name: layout.unit_of(quantity) for quantity in layout.quantities}
 
 
 def layout_misfit(card: CalibratorCard, layout: Layout) -> str | None:

@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag
-from vocsense_core.history import DAY_S, Clock, Floats, History, Past
+from vocsense_core.history import Clock, Floats, History, Past
 from vocsense_core.models import Card, Model
+from vocsense_core.times import DAY_S
 from vocsense_core.units import conversion
 
 KIND = "calibrator"

@@ -104,6 +104,18 @@ def with_options(command: F, options: Sequence[Callable[[F], F]]) -> F:
     return command
 
 
+def from_option(remark: str = "", required: bool = False) -> Callable[[F], F]:
+    """`--from`, given as `start`, for `times.parse_period`."""
+    text = f"The start: an ISO 8601 time or date. {remark}"
+    return click.option("--from", "start", metavar="TIME", required=required, help=text)
+
+
+def to_option(remark: str = "") -> Callable[[F], F]:
+    """`--to`, given as `end`, for `times.parse_period`."""
+    text = f"The end, which is not included. {remark}"
+    return click.option("--to", "--until", "end", metavar="TIME", help=text)
+
+
 def note(text: str) -> None:
     """Tell the user something on standard error, which leaves standard output to results."""
     click.echo(text, file=sys.stderr)

@@ -27,6 +27,7 @@ class Flag(IntFlag):
     SUSPECT = 1 << 16
     INVALIDATED = 1 << 17
     COLOCATED = 1 << 18
+    OTHER_GAS = 1 << 19
 
 
 class Use(EnumFlag):
@@ -64,6 +65,7 @@ TABLE: dict[Flag, tuple[Use, str]] = {
     ),
     Flag.INVALIDATED: (_NONE, "Set aside by an operator, with a reason."),
     Flag.COLOCATED: (Use.MEANS | Use.TRAINING, "The box was away from the field, beside a reference."),
+    Flag.OTHER_GAS: (Use.MEANS | Use.ALARMS, "Expressed as a gas that cannot be converted to the site's."),
 }
 
 AT_LEAST = Flag.OVER_RANGE | Flag.SATURATED

@@ -10,9 +10,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from vocsense_core.times import DAY_S
+
 Floats = NDArray[np.float64]
 
-DAY_S = 86400.0
 _PRIOR_WEIGHT = 0.01  # of what stands in for the past, against 1 for a past without gaps
 
 

@@ -5,6 +5,7 @@ never clamped at zero. `flags` looks at the raw millivolts, because a fault is a
 """
 
 import math
+import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Annotated, Any, TypeVar
@@ -17,6 +18,7 @@ from vocsense_core import gases
 from vocsense_core.flags import Flag
 from vocsense_core.humidity import vapour_pressure_kpa
 from vocsense_core.settings import Settings
+from vocsense_core.spelling import folded
 
 Mv = TypeVar("Mv", float, NDArray[Any])
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
@@ -95,7 +97,7 @@ class Pid(Settings, frozen=True, kw_only=True):
         if not self.spec.fault_below_mv <= self.zero < self.rail_mv:
             raise ValueError(f"zero_mv must lie from {self.spec.fault_below_mv:g} mV up to rail_mv")
         if self.response_factor is None or self.molar_mass is None:
-            self._gas()
+            self._listed_gas()
 
     @property
     def spec(self) -> PidSpec:
@@ -114,12 +116,23 @@ class Pid(Settings, frozen=True, kw_only=True):
     @property
     def factor(self) -> float:
         """ppb of the configured gas per ppb of isobutylene equivalents."""
-        return self.response_factor or self._gas().factor
+        return self.response_factor or self._listed_gas().factor or 1.0
 
     @property
-    def mass(self) -> float:
-        """g/mol of the configured gas."""
-        return self.molar_mass or self._gas().molar_mass
+    def reported_gas(self) -> gases.Gas:
+        """What the readings are expressed as."""
+        if not (self.molar_mass and self.response_factor):
+            listed = self._listed_gas()
+            name, molar_mass = listed.name, self.molar_mass or listed.molar_mass
+        else:
+            name, molar_mass = (
+                re.sub(r"[^\w .+-]", " ", self.gas if isinstance(self.gas, str) else ""),
+                self.molar_mass,
+            )
+        listed_as = gases.listed_gas(name)
+        if not name.strip() or (listed_as and not listed_as.is_same(gases.Gas(gases.UNNAMED, molar_mass))):
+            name = gases.UNNAMED  # such as the default name, left beside another gas's constants
+        return gases.Gas(folded(name), molar_mass, self.factor)
 
     def fault(self, mv: float) -> str | None:
         """What a raw voltage says is wrong, or None for a voltage that is a measurement."""
@@ -170,7 +183,7 @@ class Pid(Settings, frozen=True, kw_only=True):
         """mV per ppb, from the rise that `ppb` of isobutylene gave. Cylinder gas has a humidity of 0."""
         return net_mv / self.net_mv(ppb * self.response(temperature, humidity), 1.0)
 
-    def _gas(self) -> gases.Gas:
+    def _listed_gas(self) -> gases.Gas:
         return gases.mixture({self.gas: 1.0} if isinstance(self.gas, str) else self.gas)
 
 

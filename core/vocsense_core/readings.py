@@ -52,8 +52,8 @@ class Block:
         """All that a calibrator may take, with units. A quantity's name stands for its physical value."""
         found = {s.name: (self.signals[:, i], s.unit) for i, s in enumerate(self.layout.signals)}
         for i, quantity in enumerate(self.layout.quantities):
-            as_reported = self.values[:, i], quantity.unit
-            found[quantity.name] = found.pop(PHYSICAL.format(quantity.name), as_reported)
+            physical, _ = found.pop(PHYSICAL.format(quantity.name), (self.values[:, i], ""))
+            found[quantity.name] = physical, self.layout.unit_of(quantity)
         return found
 
 

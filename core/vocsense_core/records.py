@@ -9,6 +9,12 @@ from typing import Literal
 
 import msgspec
 
+from vocsense_core.gases import ISOBUTYLENE, UNNAMED, Gas, gas_of_mass, listed_gas, parse_gas
+from vocsense_core.units import VOC, as_gas
+
+# A key of a layout's `sampling`, which its id covers in every release, and a column of tables.
+GAS = "{}_gas"
+
 
 class _Part(msgspec.Struct, frozen=True, array_like=True):
     pass
@@ -19,7 +25,7 @@ class Quantity(_Part, frozen=True):
     unit: str
     calibration: str = ""  # id of the zero/span and model behind the value
     sensor: str = ""  # serial number
-    molar_mass: float | None = None  # g/mol, for a gas or mixture that `units` does not list
+    molar_mass: float | None = None  # g/mol, where the name does not say which gas it is
 
 
 class Signal(_Part, frozen=True):
@@ -37,7 +43,18 @@ class Layout(_Part, frozen=True, tag=0):
     quantities: tuple[Quantity, ...]
     signals: tuple[Signal, ...] = ()
     simulated: bool = False
-    sampling: dict[str, float | str] = {}  # how the PID window is taken, as a model's metadata has it
+    sampling: dict[str, float | str] = {}  # how the PID's window is taken, and under `GAS` its gas
+
+    def unit_of(self, quantity: Quantity) -> str:
+        """The quantity's unit, with the gas that it is expressed as where its name does not say."""
+        name, mass = quantity.name, quantity.molar_mass
+        gas = parse_gas(str(self.sampling.get(GAS.format(name), "")))
+        if gas is None and name == VOC:
+            gas = gas_of_mass(mass) if mass else ISOBUTYLENE
+        elif gas is None and mass:
+            gas, listed = Gas(UNNAMED, mass), listed_gas(name)
+            gas = None if listed and listed.is_same(gas) else gas
+        return as_gas(quantity.unit, gas.label if gas else "")
 
 
 def layout_id(layout: Layout) -> int:

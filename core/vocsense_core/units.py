@@ -1,37 +1,22 @@
-"""Unit spellings, default units and conversions."""
+"""Unit spellings, default units and conversions.
 
-import math
+A unit of concentration may name the gas that it is expressed as: `ppb as benzene`. That text goes wherever
+the values go, and `conversion` is the one place that reads it.
+"""
+
 import re
+from functools import lru_cache
 
 from vocsense_core.errors import VocsenseError
+from vocsense_core.gases import FORMULAS, ISOBUTYLENE, Gas, is_seen, listed_gas, parse_gas
 from vocsense_core.spelling import folded
 
 UG_M3 = "µg/m³"
 PPB = "ppb"
 MV = "mV"
 
-# g/mol. Total VOC is in isobutylene equivalents, and NOx is expressed as NO2.
-MOLAR_MASS = {
-    "voc": 56.11,
-    "isobutylene": 56.11,
-    "benzene": 78.11,
-    "toluene": 92.14,
-    "ethylbenzene": 106.17,
-    "xylene": 106.17,
-    "styrene": 104.15,
-    "hcho": 30.03,
-    "no": 30.006,
-    "no2": 46.006,
-    "nox": 46.006,
-    "o3": 47.998,
-    "so2": 64.066,
-    "co": 28.010,
-    "h2s": 34.08,
-    "nh3": 17.03,
-    "hcl": 36.46,
-    "cl2": 70.90,
-}
-
+VOC = "voc"
+_AS = " as "
 WEATHER_UNITS = {
     "temperature": "°C",
     "dew_point": "°C",
@@ -41,7 +26,8 @@ WEATHER_UNITS = {
     "wind_direction": "degrees",
     "rain": "mm",
 }
-QUANTITIES = {*MOLAR_MASS, *WEATHER_UNITS, "pm1", "pm25", "pm10", "nmhc"}
+VOC_SPECIES = ("benzene", "toluene", "ethylbenzene", "xylene", "styrene")
+QUANTITIES = {VOC, "isobutylene", *VOC_SPECIES, *FORMULAS, *WEATHER_UNITS, "pm1", "pm25", "pm10", "nmhc"}
 
 # unit: (dimension, scale, offset to the dimension's base unit, other spellings)
 _UNITS: dict[str, tuple[str, float, float, str]] = {
@@ -76,9 +62,35 @@ def _plain(text: str) -> str:
 _SPELLINGS = {_plain(word): unit for unit, row in _UNITS.items() for word in (unit, *row[3].split())}
 
 
+@lru_cache(maxsize=1024)
 def known_unit(text: str) -> str | None:
     """Our spelling of a unit (`ug/m3` gives `µg/m³`), or None for text that is not a unit."""
-    return _SPELLINGS.get(_plain(text))
+    plain, label = split_unit(re.sub(r"\s+as\s+", _AS, text, flags=re.IGNORECASE))
+    unit, gas = _SPELLINGS.get(_plain(plain)), parse_gas(label)
+    if not (unit and label):
+        return unit
+    return as_gas(unit, gas.label) if gas and is_concentration(unit) else None
+
+
+def split_unit(unit: str) -> tuple[str, str]:
+    """The plain unit, and the label of its gas, which is empty where it names none."""
+    plain, _, gas = unit.partition(_AS)
+    return plain, gas
+
+
+def as_gas(unit: str, gas: str) -> str:
+    """`unit`, expressed as this gas if it is a concentration that names none."""
+    return f"{unit}{_AS}{gas}" if gas and is_concentration(unit) else unit
+
+
+def like(unit: str, other: str) -> str:
+    """`unit`, expressed as the gas of `other` unless it names its own."""
+    return as_gas(unit, split_unit(other)[1])
+
+
+def is_concentration(plain_unit: str) -> bool:
+    known = _SPELLINGS.get(_plain(plain_unit))
+    return known is not None and _UNITS[known][0] in ("mass", "ratio")
 
 
 def check_quantity(name: str) -> None:
@@ -100,23 +112,38 @@ def molar_volume(celsius: float = 20.0, kpa: float = 101.325) -> float:
     return 8.314463 * (celsius + 273.15) / kpa
 
 
-def conversion(
-    quantity: str, source: str, target: str, *, molar_mass: float | None = None, celsius: float = 20.0
-) -> tuple[float, float]:
-    """`(scale, offset)` such that `value * scale + offset` is in `target`; gases at 101.325 kPa."""
+def conversion(quantity: str, source: str, target: str, *, celsius: float = 20.0) -> tuple[float, float]:
+    """`(scale, offset)` such that `value * scale + offset` is in `target`; gases at 101.325 kPa.
+
+    A unit that names no gas has the quantity's own, or else the other unit's. Total VOC with no gas on
+    either side is as isobutylene, and goes from one gas to another by their response factors.
+    """
     if source == target:
         return 1.0, 0.0
     refusal = f"{quantity} in {source} cannot be converted to {target}"
     known_source, known_target = known_unit(source), known_unit(target)
     if known_source is None or known_target is None:
         raise VocsenseError(f"{refusal}: {target if known_source else source} is not a known unit.")
-    kind, scale, offset, _ = _UNITS[known_source]
-    target_kind, target_scale, target_offset, _ = _UNITS[known_target]
-    if {kind, target_kind} == {"mass", "ratio"}:
-        molar_mass = molar_mass or MOLAR_MASS.get(quantity)
-        if molar_mass is None:
-            raise VocsenseError(f"{refusal}: its molar mass is not known.")
-        scale *= math.pow(molar_mass / molar_volume(celsius), 1 if kind == "ratio" else -1)
-    elif kind != target_kind:
+    kind, scale, offset, _ = _UNITS[split_unit(known_source)[0]]
+    target_kind, target_scale, target_offset, _ = _UNITS[split_unit(known_target)[0]]
+    if kind != target_kind and {kind, target_kind} != {"mass", "ratio"}:
         raise VocsenseError(f"{refusal}.")
+    gas, target_gas = _gas(quantity, known_source, known_target), _gas(quantity, known_target, known_source)
+    if gas is None or target_gas is None:
+        if kind != target_kind:
+            raise VocsenseError(f"{refusal}: its molar mass is not known.")
+    elif kind != target_kind or not gas.is_same(target_gas):
+        if quantity == VOC and not gas.is_same(target_gas):
+            if not (gas.factor and target_gas.factor and is_seen(gas) and is_seen(target_gas)):
+                raise VocsenseError(f"{refusal}: that needs the response factors of both gases.")
+            scale *= target_gas.factor / gas.factor
+        if kind == "mass":
+            scale /= gas.molar_mass / molar_volume(celsius)
+        if target_kind == "mass":
+            scale *= target_gas.molar_mass / molar_volume(celsius)
     return scale / target_scale, (offset - target_offset) / target_scale
+
+
+def _gas(quantity: str, unit: str, other: str) -> Gas | None:
+    stated, others = (parse_gas(split_unit(one)[1]) for one in (unit, other))
+    return stated or listed_gas(quantity) or others or (ISOBUTYLENE if quantity == VOC else None)

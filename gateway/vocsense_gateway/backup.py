@@ -18,12 +18,12 @@ from sqlalchemy import func, select
 from vocsense_core import __version__
 from vocsense_core.errors import VocsenseError
 from vocsense_core.files import replacing, write_whole
+from vocsense_core.times import iso
 from vocsense_gateway.fleet.mosquitto import relocate
 from vocsense_gateway.site import SETTINGS_FILE, Site
 from vocsense_gateway.store import schema, tables
 from vocsense_gateway.store.settings import SQLITE_FILE, sqlite_address
 from vocsense_gateway.store.store import Store
-from vocsense_gateway.store.times import iso
 
 FORMAT = 1
 _MANIFEST = "backup.json"

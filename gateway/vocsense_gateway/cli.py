@@ -183,9 +183,9 @@ def restore(folder: Path, file: Path, url: str | None, sqlite: bool) -> None:
 def set_aside(folder: Path, box: str | None, limit: int, retry: bool) -> None:
     """List the records that could not be stored, and why."""
     from vocsense_core.errors import VocsenseError
+    from vocsense_core.times import iso
     from vocsense_gateway.site import Site
     from vocsense_gateway.store.lease import Lease
-    from vocsense_gateway.store.times import iso
 
     site = Site(folder)
     with site.open_store() as store:

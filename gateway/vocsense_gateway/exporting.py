@@ -12,10 +12,10 @@ from vocsense_analysis.tables import header
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Use, barred_from, flag_names
 from vocsense_core.readings import Block, unpack
-from vocsense_core.units import conversion
+from vocsense_core.times import END_MS, HOUR_MS, MINUTE_MS
+from vocsense_core.units import conversion, split_unit
 from vocsense_gateway.store.boxes import Placement
 from vocsense_gateway.store.store import Store
-from vocsense_gateway.store.times import END_MS, HOUR_MS, MINUTE_MS
 
 _CELLS = 200_000  # means in one part
 _WITHHELD = "Means that are not for the map ({}) are left empty: --flags or --box gives them."
@@ -179,7 +179,9 @@ def evidence_frames(store: Store, selection: Selection) -> Iterator[pd.DataFrame
     (box,), flagged = selection.resolve(store)
     layouts = store.readings.layouts(box, *selection.period)
     units = {
-        name: unit for layout in layouts for name, (_, unit) in unpack(layout, [], [], []).evidence().items()
+        name: split_unit(unit)[0]
+        for layout in layouts
+        for name, (_, unit) in unpack(layout, [], [], []).evidence().items()
     }
     serials = list(
         dict.fromkeys(f"{q.name}_serial" for layout in layouts for q in layout.quantities if q.sensor)

@@ -4,19 +4,18 @@ from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from vocsense_analysis.tables.hourly import station_hours, times_ms
+from vocsense_core import averaging
 from vocsense_core.errors import VocsenseError
-from vocsense_core.flags import flag_mask
 from vocsense_core.spelling import twins
+from vocsense_core.times import END_MS, HOUR_MS, iso
 from vocsense_core.units import conversion, default_unit
-from vocsense_gateway.store import averaging
 from vocsense_gateway.store.audit import storable
 from vocsense_gateway.store.database import insert_rows
 from vocsense_gateway.store.rollups import hour_rows
 from vocsense_gateway.store.store import Store
 from vocsense_gateway.store.tables import hours
-from vocsense_gateway.store.times import END_MS, HOUR_MS, iso
 
 _ROWS_A_COMMIT = 20_000  # a running gateway waits for each
 _DERIVED = ("uncertainty", "minimum", "peak", "completeness")
@@ -61,7 +60,7 @@ def import_series(
         names = [name for name in names if name not in derived]
     if not names:
         raise VocsenseError("The table has no values to import.")
-    time_ms = frame["time"].dt.tz_convert(None).to_numpy("datetime64[ms]").astype(np.int64)
+    time_ms = times_ms(frame)
     if time_ms.min() < 0 or time_ms.max() > store.now_ms() + HOUR_MS:
         wrong = "before 1970" if time_ms.min() < 0 else f"in the future, up to {iso(int(time_ms.max()))}"
         raise VocsenseError(f"The table has times {wrong}: check its dates and zone.")
@@ -75,72 +74,16 @@ def import_series(
     if converted := [f"{name} to {site_units[name]}" for name in names if site_units[name] != stated[name]]:
         notes.append(f"Converted to the site's units: {', '.join(converted)}.")
     scale, offset = np.transpose(factors)
-    values = frame[names].to_numpy(float) * scale + offset
-    flags = _flags(text, names, len(frame))
-
-    remarks: dict[str, None] = {}
-    for station, rows in frame.groupby("station", sort=True).indices.items():
-        rows = rows[np.argsort(time_ms[rows], kind="stable")]
-        spans = _spans(time_ms[rows], values[rows], flags[rows], names, remarks)
-        _store_hours(store, storable(str(station)), names, averaging.combine(spans, HOUR_MS, names), remarks)
+    frame = frame.copy(deep=False)
+    frame[names] = frame[names] * scale + offset
+    remarks: list[str] = []
+    for station, spans in station_hours(frame, names, text, remarks.append):
+        _store_hours(store, storable(station), names, spans)
         advance(1)
-    return [*notes, *remarks]
+    return [*notes, *dict.fromkeys(remarks)]
 
 
-def _flags(text: pd.DataFrame | None, names: list[str], rows: int) -> NDArray[np.uint32]:
-    """So that span gas in an exported table does not come back as air."""
-    flags = np.zeros((rows, len(names)), np.uint32)
-    for column, name in enumerate(names):
-        for label in ("flags", f"{name}_flags"):
-            if text is not None and label in text:
-                codes, distinct = pd.factorize(text[label])
-                flags[:, column] |= np.array([*map(flag_mask, distinct), 0], np.uint32)[codes]
-    return flags
-
-
-def _spans(
-    time_ms: NDArray[np.int64],
-    values: NDArray[np.float64],
-    flags: NDArray[np.uint32],
-    names: list[str],
-    remarks: dict[str, None],
-) -> averaging.Spans:
-    """A row lasts for its column's usual spacing, and for an hour at most."""
-    spans = averaging.empty(time_ms, len(names))
-    known = np.isfinite(values)
-    spans.mean[known] = spans.minimum[known] = spans.peak[known] = values[known]
-    table_ms = _spacing(time_ms)
-    for column in range(len(names)):
-        times = time_ms[known[:, column]]
-        # A few scattered values say nothing about their spacing.
-        spacing_ms = _spacing(times) if len(times) > 3 else table_ms
-        spans.covered_ms[known[:, column], column] = min(spacing_ms, HOUR_MS)
-        if (np.diff(times) == 0).any():
-            remarks["Rows of one station with the same time were averaged."] = None
-    if table_ms > HOUR_MS and len(time_ms) > 3:
-        remarks["Some stations have rows over an hour apart: each was taken as the mean of one hour."] = None
-    if table_ms >= HOUR_MS and (time_ms % HOUR_MS).any():
-        remarks["Some hours do not start on a UTC hour: each is filed under the one in which it starts."] = (
-            None
-        )
-    spans.add_flags(flags)
-    averaging.weigh_directions(spans, names)
-    averaging.share_overlaps(spans)
-    return spans
-
-
-def _spacing(time_ms: NDArray[np.int64]) -> int:
-    steps = np.diff(time_ms)
-    steps = np.sort(steps[steps > 0])
-    return int(steps[(len(steps) - 1) // 2]) if len(steps) else HOUR_MS
-
-
-def _store_hours(
-    store: Store, station: str, names: list[str], spans: averaging.Spans, remarks: dict[str, None]
-) -> None:
-    shares = averaging.completeness(spans.covered_ms, HOUR_MS)
-    if ((shares > 0) & (shares < averaging.COMPLETE)).any():
-        remarks["Hours with under 75 % of their rows have no mean."] = None
+def _store_hours(store: Store, station: str, names: list[str], spans: averaging.Spans) -> None:
     rows = hour_rows(station, names, [()] * len(names), spans, imported=True)
     store.boxes.add(station)
     for at in range(0, len(rows), _ROWS_A_COMMIT):

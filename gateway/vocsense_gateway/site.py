@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo
 from vocsense_core.errors import VocsenseError
 from vocsense_core.files import replacing
 from vocsense_core.settings import read_settings
+from vocsense_core.times import END_MS
 from vocsense_gateway.settings import FORMAT, SiteSettings, settings_text
-from vocsense_gateway.store.times import END_MS
 
 if TYPE_CHECKING:
     from vocsense_gateway.store.store import Store

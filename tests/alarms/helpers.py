@@ -2,19 +2,15 @@
 
 import email
 import email.policy
-import json
-import threading
-import time
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import msgspec
 import pytest
 from aiosmtpd.controller import Controller
 from sqlalchemy import select
 
-from tests.servers import free_port
-from tests.store.helpers import MINUTE, Clock, FakeBox, deliver
+from support.fake_box import MINUTE, Clock, FakeBox, deliver
+from support.servers import free_port
+from support.webhook import serving_webhook
 from vocsense_gateway.alarms import queries, tables
 from vocsense_gateway.alarms.service import AlarmService
 from vocsense_gateway.site import Site
@@ -87,45 +83,6 @@ def plant(tmp_path):
     yield make
     for one in made:
         one.store.close()
-
-
-class Webhook(ThreadingHTTPServer):
-    """`statuses` are its next answers, and 200 after them."""
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/hook"
-        self.statuses, self.messages, self.refused, self.beats = [], [], [], 0
-
-    def pages(self):
-        return [message for message in self.messages if message["page"]]
-
-
-class _Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        status = self.server.statuses.pop(0) if self.server.statuses else 200
-        kept = self.server.messages if status == 200 else self.server.refused
-        kept.append(message | {"received": time.monotonic()})
-        self.send_response(status)
-        self.send_header("Location", self.server.url)
-        self.end_headers()
-
-    def do_GET(self):
-        self.server.beats += 1
-        self.send_response(200)
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
-@contextmanager
-def serving_webhook():
-    with Webhook() as server:
-        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
-        yield server
-        server.shutdown()
 
 
 @pytest.fixture

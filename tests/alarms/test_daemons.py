@@ -7,9 +7,9 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 
+from support.fake_box import HOUR, FakeBox
+from support.servers import VOCSENSE, Daemon, free_port, wait_until
 from tests.alarms.helpers import DEGREES_PER_METRE, LEVEL
-from tests.servers import VOCSENSE, Daemon, free_port, wait_until
-from tests.store.helpers import HOUR, FakeBox
 from vocsense_core.flags import Flag
 from vocsense_core.mqtt import Link
 from vocsense_edge.config import load_config

@@ -1,7 +1,7 @@
 import pytest
 
+from support.fake_box import DAY, deliver
 from tests.alarms.helpers import LEVEL
-from tests.store.helpers import DAY, deliver
 from vocsense_core.flags import Flag
 from vocsense_core.records import Health
 from vocsense_gateway.alarms import conditions, queries

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from support.fake_box import DAY, HOUR, MINUTE, FakeBox
 from tests.alarms.helpers import LEVEL
-from tests.store.helpers import DAY, HOUR, MINUTE, FakeBox
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag
 from vocsense_gateway.alarms import queries

@@ -5,8 +5,8 @@ from functools import partial
 
 import pytest
 
+from support.servers import free_port, wait_until
 from tests.alarms.helpers import DUTY
-from tests.servers import free_port, wait_until
 from vocsense_core.mqtt import Link
 from vocsense_gateway.alarms import actions, queries, routes
 from vocsense_gateway.alarms.courier import deliver_next

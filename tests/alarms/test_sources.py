@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.leaks import air
+from support.fake_box import DAY, HOUR
+from support.simulated import plumes
 from tests.alarms.helpers import DEGREES_PER_METRE, LEVEL
-from tests.store.helpers import DAY, HOUR
 from vocsense_gateway.alarms import drifting, fenceline, locating, queries
 from vocsense_gateway.importing import import_series
 
@@ -27,7 +27,7 @@ def miss_m(area, source):
 
 
 def test_an_incident_is_located_from_boxes_that_share_a_mast(plant):
-    series, places, source = air.site(13)
+    series, places, source = plumes.site(13)
     site = plant(levels=[LEVEL | {"level": 250}])
     mast = site.box("mast", 500, 500, quantities=WIND, period_s=60)
     wind = series["box-0"].wind
@@ -50,7 +50,7 @@ def test_an_incident_is_located_from_boxes_that_share_a_mast(plant):
 
 
 def test_imported_hours_alone_give_plots_and_an_area(plant):
-    series, places, source = air.site(2, hours=96, leak_hours=96)
+    series, places, source = plumes.site(2, hours=96, leak_hours=96)
     site, columns = plant(), {}
     for name, rows in series.items():
         site.box(name, *places[name])
@@ -76,7 +76,7 @@ def test_without_wind_it_says_so(plant):
 
 
 def test_a_box_that_has_lost_sensitivity_is_named(plant):
-    means, places, direction = air.weeks(3)
+    means, places, direction = plumes.weeks(3)
     site = plant()
     for i, place in enumerate(places):
         site.box(f"b{i}", *place)

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.calibration.simulated import colocation
-from tests.calibration.helpers import changed, part, two_months
+from support.calibration import changed, part, two_months
+from support.simulated.colocation import colocation
 from vocsense_analysis.tables import read_series
 from vocsense_core.errors import VocsenseError
 from vocsense_training.calibration import checks

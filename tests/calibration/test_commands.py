@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.calibration.simulated import colocation
-from tests.calibration.helpers import changed, model, part, rows_of, save, trained, two_months
+from support.calibration import changed, model, part, rows_of, save, trained, two_months
+from support.simulated.colocation import colocation
 
 
 @pytest.fixture

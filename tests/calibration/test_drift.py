@@ -2,8 +2,8 @@ import msgspec
 import numpy as np
 import pytest
 
-from benchmarks.calibration.simulated import colocation
-from tests.calibration.helpers import TRAINING_HOURS, model, rows_of, two_months
+from support.calibration import TRAINING_HOURS, model, rows_of, two_months
+from support.simulated.colocation import colocation
 from vocsense_analysis.drift import DriftTracker
 from vocsense_analysis.metrics import rmse
 from vocsense_core.errors import VocsenseError

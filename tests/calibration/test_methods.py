@@ -3,9 +3,9 @@ import pytest
 import statsmodels.api as sm
 from sklearn.svm import SVR
 
-from benchmarks.calibration import colocations
-from benchmarks.calibration.simulated import colocation
-from tests.calibration.helpers import TRAINING_HOURS, changed, model, part, rows_of, trained, two_months
+from support import colocation_figures
+from support.calibration import TRAINING_HOURS, changed, model, part, rows_of, trained, two_months
+from support.simulated.colocation import colocation
 from vocsense_analysis.metrics import rmse
 from vocsense_core.calibrator import Calibrator
 from vocsense_training.calibration import standards
@@ -119,8 +119,8 @@ def test_precision_between_boxes():
 
 
 def test_the_sra_svr_paper_is_reproduced(data):
-    assert [str(figure) for figure in colocations.nanjing(data, splits=2) if not figure.met] == []
+    assert [str(figure) for figure in colocation_figures.nanjing(data, splits=2) if not figure.met] == []
 
 
 def test_an_hourly_model_gives_the_same_means_on_delhi_s_minutes(data):
-    assert [figure.met for figure in colocations.hourly_on_minutes(data, ("october",))] == [True, True]
+    assert [figure.met for figure in colocation_figures.hourly_on_minutes(data, ("october",))] == [True, True]

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from benchmarks.calibration.simulated import colocation
-from tests.calibration.helpers import TRAINING_HOURS, model, part, rows_of, trained, two_months
+from support.calibration import TRAINING_HOURS, model, part, rows_of, trained, two_months
+from support.simulated.colocation import colocation
 from vocsense_core.calibrator import misfit
 from vocsense_core.flags import Flag
 from vocsense_core.history import Clock, History

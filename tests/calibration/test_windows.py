@@ -8,8 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVR
 
-from benchmarks.calibration.pid_ladder import through_onnx
-from benchmarks.calibration.pid_windows import SETUP, TOP_PPB, humid_windows, window_at
+from support.simulated.pid_windows import SETUP, TOP_PPB, humid_windows, through_onnx, window_at
 from vocsense_analysis.metrics import r2
 from vocsense_core.capture import Capture
 from vocsense_core.errors import VocsenseError

@@ -4,7 +4,7 @@ import httpx
 import numpy as np
 import pytest
 
-from tests import servers
+from support import servers
 from vocsense_analysis.tables import TableOptions, read_series
 from vocsense_core.units import conversion
 from vocsense_gateway.alarms import queries as alarms

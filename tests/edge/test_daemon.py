@@ -13,9 +13,9 @@ from importlib.metadata import requires
 
 import pytest
 
-from tests import servers
-from tests.edge.boxes import box, line_model, run
-from tests.edge.receiver import BrokerReceiver
+from support import servers
+from support.boxes import box, line_model, run
+from support.receiver import BrokerReceiver
 from vocsense_core.capture import read_capture
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag

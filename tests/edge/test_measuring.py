@@ -5,7 +5,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from tests.edge.boxes import PID_ADC, PMS, SHT, START, box, delivered, run, still
+from support.boxes import PID_ADC, PMS, SHT, START, box, delivered, run, still
 from vocsense_core.flags import Flag, Use, barred_from
 from vocsense_core.pid import Pid
 from vocsense_core.records import Event, Health, Layout

@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from tests.edge.boxes import START, box, delivered, line_model, power_cut, run, still
+from support.boxes import START, box, delivered, line_model, power_cut, run, still
 from vocsense_core import wire
 from vocsense_core.calibrating import calibrate_block, evidence_units
 from vocsense_core.calibrator import Calibrator

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.edge.receiver import Receiver
+from support.receiver import Receiver
 from vocsense_core import wire
 from vocsense_core.errors import VocsenseError
 from vocsense_core.ranges import Ranges

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from tests.edge.boxes import SHEET, START, box, delivered, line_model, power_cut, request, run, still
+from support.boxes import SHEET, START, box, delivered, line_model, power_cut, request, run, still
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag, Use, barred_from
 from vocsense_core.pid import Pid

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.edge.boxes import START, box, delivered, power_cut, request, run
+from support.boxes import START, box, delivered, power_cut, request, run
 from vocsense_core.flags import Flag
 from vocsense_core.records import Anchor, Event, Health, Reading
 from vocsense_edge.clock import SystemClock, VirtualClock

@@ -8,9 +8,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from tests import servers
-from tests.edge.boxes import START, box, line_model, run
-from tests.edge.receiver import BrokerReceiver
+from support import servers
+from support.boxes import START, box, line_model, run
+from support.receiver import BrokerReceiver
 from vocsense_core import topics, wire
 from vocsense_core.enrolment import Enrolment
 from vocsense_core.records import CommandResult, Health, Reading

@@ -1,6 +1,6 @@
 import pytest
 
-from tests import servers
+from support import servers
 from vocsense_core.enrolment import read_enrolment
 from vocsense_core.mqtt import Link, tls_context
 from vocsense_edge.folder import BoxFolder

@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.edge.boxes import line_model
-from tests.store.helpers import DAY, HOUR, T0, Clock, FakeBox, deliver
+from support.boxes import line_model
+from support.fake_box import DAY, HOUR, T0, Clock, FakeBox, deliver
 from vocsense_core.calibrator import Score
 from vocsense_core.errors import VocsenseError
 from vocsense_core.units import molar_volume

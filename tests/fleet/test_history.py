@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.edge.boxes import line_model
-from tests.store.helpers import DAY, HOUR, T0, FakeBox, deliver, site, store  # noqa: F401
+from support.boxes import line_model
+from support.fake_box import DAY, HOUR, T0, FakeBox, deliver
 from vocsense_core import wire
 from vocsense_core.flags import Flag, Use
 from vocsense_core.records import CommandResult

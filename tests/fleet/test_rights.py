@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.servers import wait_until
+from support.servers import wait_until
 from vocsense_core import topics
 from vocsense_core.mqtt import Link
 from vocsense_edge.folder import BoxFolder

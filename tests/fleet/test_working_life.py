@@ -6,8 +6,8 @@ import shlex
 import numpy as np
 import pytest
 
-from tests import servers
-from tests.edge.boxes import line_model
+from support import servers
+from support.boxes import line_model
 from vocsense_core.models import model_id
 from vocsense_core.records import Routine
 from vocsense_edge.certificate import expiry_ms

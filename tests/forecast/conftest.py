@@ -1,6 +1,6 @@
 import pytest
 
-from tests.forecast.synthetic import START, town
+from support.simulated.network import START, town
 from vocsense_training.forecast.train import train
 
 TEST_FROM = START + 32 * 24

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.forecast.synthetic import START, tables, town
+from support.simulated.network import START, tables, town
 from vocsense_analysis.forecast.intervals import Tracker
 from vocsense_analysis.forecast.runtime import Forecaster
 from vocsense_core.errors import VocsenseError

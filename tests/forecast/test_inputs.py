@@ -9,7 +9,7 @@ from sklearn.impute import KNNImputer
 from vocsense_analysis.forecast.arrays import Trail, exact
 from vocsense_analysis.forecast.card import Channel
 from vocsense_analysis.forecast.features import Features
-from vocsense_analysis.forecast.history import History
+from vocsense_analysis.forecast.history import NetworkHistory
 from vocsense_analysis.forecast.imputation import fill_by_knn, fill_from_neighbours
 from vocsense_analysis.forecast.neighbours import Neighbours
 from vocsense_analysis.forecast.origins import Origins
@@ -103,7 +103,7 @@ def test_yesterday_is_the_newest_known_hour_like_the_one_forecast(horizon, back,
 
 def test_rows_of_one_hour_are_averaged_and_wind_as_a_direction():
     columns = {"station": list("bbab"), "voc": [1.0, 3, 5, np.nan], "wind_direction": [350.0, 30, 90, 10]}
-    history = History.from_table(
+    history = NetworkHistory.from_table(
         pd.DataFrame({"time": times("00:10", "00:50", "02:00", "02:30"), **columns}), PLACES
     )
     assert history.stations == ("a", "b") and history.last_hour - history.first_hour == 2
@@ -117,7 +117,7 @@ def test_a_mistyped_year_is_refused_before_it_fills_the_memory():
         {"time": pd.to_datetime(["2024-01-01", "2224-01-01"] * 20, utc=True), "station": names}
     )
     with pytest.raises(VocsenseError, match=r"2224.*check the dates"):
-        History.from_table(readings, pd.DataFrame({"latitude": 0.0, "longitude": 0.0}, index=names))
+        NetworkHistory.from_table(readings, pd.DataFrame({"latitude": 0.0, "longitude": 0.0}, index=names))
 
 
 def test_a_weather_forecast_is_used_only_once_it_has_been_issued():

@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from support.simulated.network import town
 from tests.forecast.conftest import TEST_FROM
-from tests.forecast.synthetic import town
 from vocsense_analysis.forecast import runtime
-from vocsense_analysis.forecast.history import CONTEXT_HOURS, HISTORY_HOURS, History
+from vocsense_analysis.forecast.history import CONTEXT_HOURS, HISTORY_HOURS, NetworkHistory
 from vocsense_analysis.forecast.intervals import Tracker
 from vocsense_analysis.forecast.runtime import Forecaster, Persistence
 from vocsense_core.errors import VocsenseError
@@ -32,7 +32,7 @@ def among(history, stations):
     values = {name: array[:, stations] for name, array in history.values.items()}
     names = tuple(history.stations[i] for i in stations)
     places = history.latitude[stations], history.longitude[stations]
-    return History(history.first_hour, names, *places, values, history.units)
+    return NetworkHistory(history.first_hour, names, *places, values, history.units)
 
 
 def edited(history, hours, stations, value, names=("pm25",)):
@@ -146,7 +146,7 @@ def test_late_data_corrects_a_forecast_without_being_learnt_twice(trained, histo
 
 
 def test_too_many_stations_are_refused_at_once(trained):
-    crowd = History(
+    crowd = NetworkHistory(
         0, tuple(map(str, range(3001))), np.zeros(3001), np.zeros(3001), {"pm25": np.ones((1, 3001))}
     )
     with pytest.raises(VocsenseError, match="up to 3,000 stations"):
@@ -169,7 +169,7 @@ def test_persistence_repeats_the_last_value_and_knows_how_sure_it_is(history):
 
 @pytest.mark.parametrize("value", [0.0, 7.0])
 def test_persistence_needs_only_one_hour(value):
-    site = History(100, ("a", "b"), np.zeros(2), np.zeros(2), {"voc": np.array([[value, np.nan]])})
+    site = NetworkHistory(100, ("a", "b"), np.zeros(2), np.zeros(2), {"voc": np.array([[value, np.nan]])})
     forecast = Persistence("voc").issue(site, Tracker())
     assert (forecast.value[0] == value).all() and np.isnan(forecast.value[1]).all()
     assert (np.diff(forecast.interval(95)[1][0]) > 0).all()

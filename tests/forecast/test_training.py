@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 
+from support.simulated.network import START, town
 from tests.forecast.conftest import TEST_FROM
-from tests.forecast.synthetic import START, town
-from vocsense_analysis.forecast.history import History
+from vocsense_analysis.forecast.history import NetworkHistory
 from vocsense_analysis.forecast.runtime import Forecaster
 from vocsense_analysis.forecast.weather import WeatherForecast
 from vocsense_analysis.tables import read_series, read_stations
@@ -154,7 +154,7 @@ def test_one_station_and_one_week_are_enough():
 
 def test_a_cold_start_on_unvalidated_readings(data):
     folder = data / "network/euskadi"
-    history = History.from_table(
+    history = NetworkHistory.from_table(
         read_series(folder / "readings.csv.gz").frame, read_stations(folder / "stations.csv")
     )
     first = history.first_hour + 14 * 24

@@ -21,9 +21,9 @@ from alembic.migration import MigrationContext
 from sqlalchemy import text
 from sqlalchemy.exc import DBAPIError
 
-from tests.alarms.helpers import serving_webhook
-from tests.servers import wait_until
-from tests.store.helpers import HOUR, MINUTE, Clock, FakeBox
+from support.fake_box import HOUR, MINUTE, Clock, FakeBox
+from support.servers import wait_until
+from support.webhook import serving_webhook
 from vocsense_edge.config import load_config
 from vocsense_edge.folder import BoxFolder
 from vocsense_edge.simulation import SimulatedBox

@@ -9,8 +9,8 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 import pytest
 
-from tests import servers
-from tests.edge.boxes import line_model
+from support import servers
+from support.boxes import line_model
 from tests.hardware.bench import AIR, TABLES, devices, plugged_in
 from vocsense_core.enrolment import Enrolment
 from vocsense_core.models import model_id

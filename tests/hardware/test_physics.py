@@ -66,14 +66,16 @@ def test_low_but_healthy_signals_are_no_fault_and_a_brief_code_is():
 
 
 def test_gases_and_mixtures():
-    assert (Pid().factor, Pid().mass) == (1, 56.11)
+    assert (Pid().factor, Pid().reported_gas.molar_mass) == (1, 56.11)
     benzene = Pid(gas="benzene")
     assert benzene.factor == pytest.approx(0.53)
-    assert conversion("voc", "ppb", "µg/m³", molar_mass=benzene.mass)[0] == pytest.approx(3.247, abs=1e-3)
+    assert conversion("voc", f"ppb as {benzene.reported_gas.label}", "µg/m³")[0] == pytest.approx(
+        3.247, abs=1e-3
+    )
     solvent = Pid(gas={"isopropanol": 0.2, "acetone": 0.8})
-    assert (solvent.factor, solvent.mass) == pytest.approx((1.3628, 58.484), abs=1e-3)
+    assert (solvent.factor, solvent.reported_gas.molar_mass) == pytest.approx((1.3628, 58.484), abs=1e-3)
     assert Pid(gas={"propane": 0.9, "isobutylene": 0.1}).factor == pytest.approx(10)
-    assert Pid(gas="toluene", response_factor=0.5).mass == pytest.approx(92.14)
+    assert Pid(gas="toluene", response_factor=0.5).reported_gas.molar_mass == pytest.approx(92.14)
     assert Pid(gas="limonene", response_factor=0.33, molar_mass=136.24).factor == 0.33
 
 

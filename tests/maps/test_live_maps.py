@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from support.fake_box import FakeBox, deliver
 from tests.maps.network import FENCE, HERE, air, at, seconds
-from tests.store.helpers import FakeBox, deliver
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag
 from vocsense_gateway.forecasting import queries

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.servers import wait_until
+from support.servers import wait_until
 from vocsense_gateway.daemon import Gateway
 from vocsense_gateway.forecasting import queries
 from vocsense_gateway.site import Site

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.outlook.panels import as_table, simulated
+from support.simulated.panels import as_table, simulated
 from vocsense_core.errors import VocsenseError
 from vocsense_training.outlook.cli import forecast
 from vocsense_training.outlook.methods import methods

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.outlook.panels import QUICK, at, outlook_of, panel_of, simulated
+from support.simulated.panels import QUICK, at, outlook_of, panel_of, simulated
 from vocsense_analysis.metrics import mape
 from vocsense_core.errors import VocsenseError
 from vocsense_training.outlook.backtest import run_backtest

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.outlook.panels import panel_of, simulated
+from support.simulated.panels import panel_of, simulated
 from vocsense_training.outlook.grey import (
     GreyModel,
     Unusable,

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.outlook.panels import at, outlook_of, panel_of, simulated
+from support.simulated.panels import at, outlook_of, panel_of, simulated
 from vocsense_core.errors import VocsenseError
 
 

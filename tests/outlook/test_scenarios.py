@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.outlook.panels import outlook_of, panel_of, simulated
+from support.simulated.panels import outlook_of, panel_of, simulated
 from vocsense_analysis.tables import read_panel
 from vocsense_core.errors import VocsenseError
 from vocsense_training.outlook.panel import build_panel

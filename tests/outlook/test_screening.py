@@ -4,7 +4,7 @@ from sklearn.linear_model import Ridge
 from statsmodels.tsa.coint_tables import c_sjt
 from statsmodels.tsa.stattools import grangercausalitytests
 
-from tests.outlook.panels import at, panel_of, simulated
+from support.simulated.panels import at, panel_of, simulated
 from vocsense_training.outlook.screening import granger, screen, trace_distribution
 from vocsense_training.outlook.stirpat import stirpat
 

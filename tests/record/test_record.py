@@ -4,7 +4,7 @@ import re
 import numpy as np
 import pytest
 
-from tests.store.helpers import DAY, HOUR, MINUTE, T0, deliver
+from support.fake_box import DAY, HOUR, MINUTE, T0, deliver
 from vocsense_core.flags import Flag
 from vocsense_core.records import Gap, GasPoint, Routine
 from vocsense_gateway.alarms import actions, queries

@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.leaks import air, placing
+from support import leak_trials
+from support.simulated import plumes
 from vocsense_analysis.sources.baseline import correct, events
 from vocsense_analysis.sources.locator import NoSource, locate
 from vocsense_analysis.sources.neighbours import compare, nearest
@@ -79,9 +80,9 @@ def test_the_epa_spod_day(data):
 
 @pytest.mark.parametrize("seed", [0, 1, 2])
 def test_a_leak_is_placed_within_its_area_and_clean_air_is_not(seed):
-    error, inside, radius = placing.place(seed)
+    error, inside, radius = leak_trials.place(seed)
     assert error < 100 and inside and radius < 200
-    assert placing.place(seed, leak_hours=0) is None
+    assert leak_trials.place(seed, leak_hours=0) is None
 
 
 def findings(means, places, direction):
@@ -93,15 +94,15 @@ def findings(means, places, direction):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_only_the_box_that_lost_sensitivity_is_named(seed):
-    found = findings(*air.weeks(seed))
+    found = findings(*plumes.weeks(seed))
     assert {box: (f.kind, f.size) for box, f in found.items()} == {
         0: ("sensitivity", pytest.approx(0.7, abs=0.1))
     }
-    assert not findings(*air.weeks(seed, loss=0))
+    assert not findings(*plumes.weeks(seed, loss=0))
 
 
 def test_a_shifted_zero_and_a_dead_sensor_are_named_despite_gaps():
-    means, places, direction = air.weeks(5, loss=0)
+    means, places, direction = plumes.weeks(5, loss=0)
     means[-300:, 4] -= 90
     means[-300:, 7] = 3 + np.random.default_rng(0).normal(0, 0.5, 300)
     means[np.random.default_rng(1).random(means.shape) < 0.1] = np.nan

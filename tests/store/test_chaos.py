@@ -1,5 +1,5 @@
-from benchmarks.chaos.ordeal import Ordeal
-from benchmarks.chaos.truth import Verdict, check
+from support.chaos.judge import Verdict, check
+from support.chaos.run import ChaosRun
 from vocsense_gateway.site import Site
 from vocsense_gateway.store import tables
 
@@ -8,7 +8,7 @@ def test_kills_an_outage_clock_steps_a_clone_a_full_disk_and_a_restore_lose_and_
     program, tmp_path
 ):
     program("mosquitto")
-    verdicts, killed = Ordeal(tmp_path, seed=1, kills=8, outage_days=1).run()
+    verdicts, killed = ChaosRun(tmp_path, seed=1, kills=8, outage_days=1).run()
 
     assert killed.keys() == {"box", "broker", "gateway"}
     for verdict in verdicts:

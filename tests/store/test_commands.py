@@ -8,9 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.store.helpers import DAY, HOUR, MINUTE, T0, FakeBox, deliver, received
-from tests.store.helpers import site as site
-from tests.store.helpers import store as store
+from support.fake_box import DAY, HOUR, MINUTE, T0, FakeBox, deliver, received
 from vocsense_analysis.tables import read_series
 from vocsense_core import topics
 from vocsense_core.errors import VocsenseError

@@ -12,11 +12,9 @@ import msgspec
 import pytest
 from sqlalchemy import func, select, text
 
-from tests import servers
-from tests.servers import wait_until
-from tests.store.helpers import DAY, HOUR, T0, FakeBox, Listener, received
-from tests.store.helpers import site as site
-from tests.store.helpers import store as store
+from support import servers
+from support.fake_box import DAY, HOUR, T0, FakeBox, Listener, received
+from support.servers import wait_until
 from vocsense_core import topics, wire
 from vocsense_core.errors import VocsenseError
 from vocsense_core.mqtt import Link

@@ -9,9 +9,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import inspect
 
-from tests.store.helpers import DAY, HOUR, T0, received
-from tests.store.helpers import site as site
-from tests.store.helpers import store as store
+from support.fake_box import DAY, HOUR, T0, received
 from vocsense_core import topics
 from vocsense_core.errors import VocsenseError
 from vocsense_core.records import CommandResult, Event, Gap, Routine

@@ -5,9 +5,7 @@ import numpy as np
 import pytest
 from sqlalchemy import func, select
 
-from tests.store.helpers import DAY, HOUR, MINUTE, T0, Clock, FakeBox, Listener, deliver, received
-from tests.store.helpers import site as site
-from tests.store.helpers import store as store
+from support.fake_box import DAY, HOUR, MINUTE, T0, Clock, FakeBox, Listener, deliver, received
 from vocsense_core import topics, wire
 from vocsense_core.flags import Flag
 from vocsense_core.records import Anchor, CommandResult, Event, Gap, Health, Quantity, Routine, layout_id

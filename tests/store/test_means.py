@@ -4,9 +4,7 @@ import pandas as pd
 import pytest
 from sqlalchemy.exc import DBAPIError
 
-from tests.store.helpers import DAY, HOUR, MINUTE, T0, Clock, FakeBox, deliver, received
-from tests.store.helpers import site as site
-from tests.store.helpers import store as store
+from support.fake_box import DAY, HOUR, MINUTE, T0, Clock, FakeBox, deliver, received
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag, Use
 from vocsense_core.records import Event

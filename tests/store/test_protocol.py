@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from tests.store.helpers import DAY, T0, Clock, FakeBox, received
+from support.fake_box import DAY, T0, Clock, FakeBox, received
 from vocsense_core import topics, wire
 from vocsense_core.ranges import Ranges
 from vocsense_core.readings import pack, packed_sizes, unpack

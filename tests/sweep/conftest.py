@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.all.workspace import Size, Workspace
+from support.commands.workspace import Size, Workspace
 from vocsense_gateway.broker import EmbeddedBroker
 
 TINY = Size("tiny", 3, 14, 0.02, 2, 2, 2)

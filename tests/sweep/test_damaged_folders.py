@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.all.jobs import JOBS
+from support.commands.jobs import JOBS
 from tests.sweep.trials import SPOILS, assert_none, copy_of, refusal_fault
 
 

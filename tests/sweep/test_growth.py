@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.all.costs import Cost, misses
+from support.commands.costs import Cost, misses
 
 
 def costs(time_power, memory_power):

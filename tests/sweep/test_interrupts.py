@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from benchmarks.all.jobs import JOBS
+from support.commands.jobs import JOBS
 from tests.sweep.trials import contents, copy_of, run
 from vocsense.cli import main
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.all.jobs import COMMANDS, JOBS
+from support.commands.jobs import COMMANDS, JOBS
 from tests.sweep.trials import SPOILS, assert_none, copy_of, path_parameters, paths_of, refusal_fault, run
 
 KINDS = [

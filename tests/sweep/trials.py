@@ -10,8 +10,8 @@ from pathlib import Path
 import click
 from click.testing import CliRunner
 
-from benchmarks.all.jobs import COMMANDS
-from benchmarks.all.workspace import PASSWORD
+from support.commands.jobs import COMMANDS
+from support.commands.workspace import PASSWORD
 from vocsense.cli import main
 
 

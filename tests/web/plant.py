@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 
-from tests.servers import wait_until
-from tests.store.helpers import DAY, HOUR, MINUTE, T0, Clock, FakeBox
-from vocsense_analysis.forecast.history import History
+from support.fake_box import DAY, HOUR, MINUTE, T0, Clock, FakeBox
+from support.servers import wait_until
+from vocsense_analysis.forecast.history import NetworkHistory
 from vocsense_core.flags import Flag
 from vocsense_core.records import Event, GasPoint, Health, Routine
 from vocsense_gateway.alarms import locating, queries
@@ -117,7 +117,7 @@ def _deploy_forecaster(site, store, frame):
     stations = pd.DataFrame(places, list(METRES), ["longitude", "latitude"])
     path = site.folder / "forecaster.onnx"
     path.write_bytes(
-        train(History.from_table(frame, stations, UNITS), "voc", quick=True, simulated=True).data
+        train(NetworkHistory.from_table(frame, stations, UNITS), "voc", quick=True, simulated=True).data
     )
     models.deploy(site, store, *models.read_checked(site, store, path), "test")
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.store.helpers import DAY, HOUR, MINUTE, FakeBox
+from support.fake_box import DAY, HOUR, MINUTE, FakeBox
 from tests.web import plant as story
 from tests.web.plant import LEVEL, LEVELS, MARKUP, NOW, leak, raise_incident, running
 from vocsense_core.flags import Flag

@@ -9,8 +9,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from pyproj import Transformer
 
-from tests.servers import wait_until
-from tests.store.helpers import HOUR, MINUTE, FakeBox, deliver
+from support.fake_box import HOUR, MINUTE, FakeBox, deliver
+from support.servers import wait_until
 from tests.web.plant import LEVEL, LIVE_FROM, MARKUP, NOW, leak, raise_incident, running
 from vocsense_core.flags import Flag
 from vocsense_gateway.importing import import_series

@@ -12,8 +12,9 @@ from vocsense.demo.terminal import PROJECTION
 from vocsense_analysis.tables import Table, TableOptions, read_series, read_stations
 from vocsense_core.commands import note
 from vocsense_core.errors import VocsenseError
+from vocsense_core.gases import listed_gas
 from vocsense_core.pid import MODELS
-from vocsense_core.units import MOLAR_MASS, PPB, conversion, default_unit
+from vocsense_core.units import PPB, as_gas, conversion, default_unit
 from vocsense_training.calibration.colocation import train_colocation
 
 _SPECIES = ("toluene", "benzene", "xylene", "ethylbenzene", "styrene")
@@ -73,7 +74,7 @@ def replay_scene(source: Path, hours: float, options: TableOptions) -> Scene:
     for station, rows in frame[later].groupby("station", sort=False):
         rows = rows[["time", *keys]]
         if "voc" in keys:
-            rows["voc"] *= conversion("voc", units["voc"], PPB, molar_mass=pid.get("molar_mass"))[0]
+            rows["voc"] *= conversion("voc", units["voc"], PPB)[0]
         recording = Recording(rows)
         period_s = 10 if recording.step_s < 60 else 60
         # Recorded millivolts take no notice of calibration gas.
@@ -148,8 +149,9 @@ def _as_air(table: Table, path: Path) -> tuple[pd.DataFrame, dict[str, str], dic
         air[key] = frame[name] * scale + offset
     played = [name if name == key else f"{name} as {key}" for key, name in sources.items()]
     note(f"Playing {', '.join(played)}.")
-    if sources.get("voc", "voc") != "voc":
-        pid |= {"response_factor": 1.0, "molar_mass": MOLAR_MASS[sources["voc"]]}
+    if species := listed_gas(sources.get("voc", "")):
+        pid |= {"gas": species.name, "response_factor": 1.0}
+        units["voc"] = as_gas(units["voc"], species.name)
     return air, units, pid
 
 

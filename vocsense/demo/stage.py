@@ -14,7 +14,7 @@ import pandas as pd
 from rich.progress import Progress
 
 from vocsense.demo.scene import Post, Scene
-from vocsense_analysis.forecast.history import History
+from vocsense_analysis.forecast.history import NetworkHistory
 from vocsense_core.commands import note, progress_bar
 from vocsense_core.errors import VocsenseError
 from vocsense_core.files import write_whole
@@ -141,7 +141,7 @@ class Stage:
         stations = pd.DataFrame.from_dict(places, orient="index", columns=["latitude", "longitude"])
         path = self._site.folder / "forecaster.onnx"
         try:
-            history = History.from_table(frame[frame["station"].isin(places)], stations, units)
+            history = NetworkHistory.from_table(frame[frame["station"].isin(places)], stations, units)
             write_whole(
                 path, train(history, self._scene.forecast, quick=True, simulated=self._scene.simulated).data
             )

@@ -1,15 +1,18 @@
 """A network's hourly means as arrays. An hour is an integer: seconds since 1970, UTC, over 3,600."""
 
-from collections.abc import Mapping
+from bisect import bisect_left
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from vocsense_analysis.tables.hourly import station_hours, times_ms
+from vocsense_core.averaging import complete_means
 from vocsense_core.errors import VocsenseError
+from vocsense_core.times import HOUR_MS, to_datetime
 from vocsense_core.units import conversion
 
 Array = NDArray[Any]
@@ -19,21 +22,18 @@ CONTEXT_HOURS = 48  # of every other quantity
 SILENCE_HOURS = 168  # a station silent for longer gets no forecast
 MAX_STATION_HOURS = 20_000_000
 
-_EPOCH = pd.Timestamp(0, tz="UTC")
-_HOUR = pd.Timedelta(hours=1)
 
-
-def hours_of(times: "pd.Series[pd.Timestamp]") -> Array:
-    """The hour that each time falls in."""
-    return ((times - _EPOCH) // _HOUR).to_numpy(np.int64)
+def hours_of(frame: pd.DataFrame) -> Array:
+    """The hour that each row's time falls in."""
+    return times_ms(frame) // HOUR_MS
 
 
 def hour_text(hour: int) -> str:
-    return datetime.fromtimestamp(hour * 3600, UTC).strftime("%Y-%m-%dT%H:%MZ")
+    return f"{to_datetime(hour * HOUR_MS):%Y-%m-%dT%H:%MZ}"
 
 
 @dataclass(frozen=True)
-class History:
+class NetworkHistory:
     """`values[quantity]` is [hours, stations], NaN where missing. Shorter arrays end with the longest."""
 
     first_hour: int
@@ -46,19 +46,23 @@ class History:
 
     @classmethod
     def from_table(
-        cls, readings: pd.DataFrame, stations: pd.DataFrame, units: Mapping[str, str] | None = None
+        cls,
+        readings: pd.DataFrame,
+        stations: pd.DataFrame,
+        units: Mapping[str, str] | None = None,
+        text: pd.DataFrame | None = None,
+        remark: Callable[[str], object] = str,
     ) -> Self:
-        """From the frames of `tables.read_series` and `tables.read_stations`; an hour's rows are averaged."""
-        if "station" in readings:
-            column, names = pd.factorize(readings["station"], sort=True)
-        elif len(stations) == 1:
-            column, names = np.zeros(len(readings), np.intp), stations.index
-        else:
-            raise VocsenseError("The readings have no `station` column, and there are several stations.")
+        """From the frames of `tables.read_series` and `read_stations`, averaged by `station_hours`."""
+        if "station" not in readings:
+            if len(stations) != 1:
+                raise VocsenseError("The readings have no `station` column, and there are several stations.")
+            readings = readings.assign(station=stations.index[0])
+        names = sorted(readings["station"].unique())
         if unplaced := [name for name in names if name not in stations.index]:
             more = f" and {len(unplaced) - 3} more" if len(unplaced) > 3 else ""
             raise VocsenseError(f"The stations file does not place {', '.join(unplaced[:3])}{more}.")
-        hours = hours_of(readings["time"])
+        hours = hours_of(readings)
         first, last = int(hours.min()), int(hours.max())
         shape = (last - first + 1, len(names))
         if shape[0] * shape[1] > MAX_STATION_HOURS:
@@ -66,11 +70,12 @@ class History:
                 f"The readings run from {hour_text(first)} to {hour_text(last)} at {shape[1]} stations, past "
                 f"the limit of {MAX_STATION_HOURS:,} station-hours: check the dates, or give fewer."
             )
-        cell = (hours - first) * shape[1] + column
-        values = {
-            name: _cell_means(name, readings[name].to_numpy(float), cell, shape)
-            for name in readings.columns.drop(["time", "station"], errors="ignore")
-        }
+        quantities = list(readings.columns.drop(["time", "station"]))
+        table = np.full((len(quantities), *shape), np.nan, np.float32)
+        for name, spans in station_hours(readings, quantities, text, remark):
+            rows, column = spans.time_ms // HOUR_MS - first, bisect_left(names, name)
+            table[:, rows, column] = complete_means(spans, HOUR_MS).T
+        values = dict(zip(quantities, table, strict=True))
         latitude, longitude = stations.loc[list(names), ["latitude", "longitude"]].to_numpy(float).T
         return cls(first, tuple(names), latitude, longitude, values, dict(units or {}))
 
@@ -102,15 +107,3 @@ class History:
                 scale, offset = conversion(quantity, self.units[quantity], unit, celsius=self.celsius)
                 values[quantity], stated[quantity] = values[quantity] * scale + offset, unit
         return replace(self, values=values, units=stated)
-
-
-def _cell_means(quantity: str, values: Array, cell: Array, shape: tuple[int, int]) -> Array:
-    known = np.isfinite(values)
-    values, cell, size = values[known], cell[known], shape[0] * shape[1]
-    count = np.bincount(cell, minlength=size)
-    if quantity == "wind_direction" and count.max() > 1:
-        east, north = (np.bincount(cell, part(np.radians(values)), size) for part in (np.sin, np.cos))
-        means = np.degrees(np.arctan2(east, north)) % 360
-    else:
-        means = np.bincount(cell, values, size) / np.maximum(count, 1)
-    return np.where(count > 0, means, np.nan).astype(np.float32).reshape(shape)

@@ -6,7 +6,7 @@ import numpy as np
 
 from vocsense_analysis.forecast.arrays import either, exact, weighted_mean
 from vocsense_analysis.forecast.card import Recipe
-from vocsense_analysis.forecast.history import Array, History
+from vocsense_analysis.forecast.history import Array, NetworkHistory
 from vocsense_analysis.projection import Projection
 from vocsense_core.errors import VocsenseError
 
@@ -19,7 +19,7 @@ _FAINTEST = 2.0**-16  # so that a station whose neighbours are all far away stil
 class Neighbours:
     """Weights are [from, to], and zero from a station to itself."""
 
-    def __init__(self, recipe: Recipe, history: History) -> None:
+    def __init__(self, recipe: Recipe, history: NetworkHistory) -> None:
         if len(history.stations) > MAX_STATIONS:
             raise VocsenseError(
                 f"A forecaster takes up to {MAX_STATIONS:,} stations, and here are {len(history.stations):,}."

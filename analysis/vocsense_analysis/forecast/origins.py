@@ -4,7 +4,13 @@ import numpy as np
 
 from vocsense_analysis.forecast.arrays import Trail, either, exact, last_seen, weighted_mean
 from vocsense_analysis.forecast.card import Recipe
-from vocsense_analysis.forecast.history import CONTEXT_HOURS, HISTORY_HOURS, SILENCE_HOURS, Array, History
+from vocsense_analysis.forecast.history import (
+    CONTEXT_HOURS,
+    HISTORY_HOURS,
+    SILENCE_HOURS,
+    Array,
+    NetworkHistory,
+)
 from vocsense_analysis.forecast.imputation import fill_by_knn, fill_from_neighbours
 from vocsense_analysis.forecast.neighbours import Neighbours
 
@@ -14,7 +20,7 @@ LAG_HOURS = 24  # how far back the filled series may be read
 class Origins:
     """The hours `first` to `last`, both included. Arrays are [origins, stations]."""
 
-    def __init__(self, recipe: Recipe, history: History, first: int, last: int) -> None:
+    def __init__(self, recipe: Recipe, history: NetworkHistory, first: int, last: int) -> None:
         self.recipe = recipe
         self.hours = np.arange(first, last + 1)
         self.neighbours = Neighbours(recipe, history)

@@ -8,7 +8,7 @@ import numpy as np
 
 from vocsense_analysis.forecast.arrays import Trail, either, last_seen
 from vocsense_analysis.forecast.card import KIND, Channel, ForecasterCard, IntervalMethod
-from vocsense_analysis.forecast.history import HISTORY_HOURS, SILENCE_HOURS, Array, History
+from vocsense_analysis.forecast.history import HISTORY_HOURS, SILENCE_HOURS, Array, NetworkHistory
 from vocsense_analysis.forecast.inputs import feeds
 from vocsense_analysis.forecast.intervals import (
     MEDIAN,
@@ -75,12 +75,14 @@ class Issuer(ABC):
     def quantities(self) -> tuple[str, ...]:
         return tuple(self.units)
 
-    def issue(self, history: History, tracker: Tracker, weather: WeatherForecast | None = None) -> Forecast:
+    def issue(
+        self, history: NetworkHistory, tracker: Tracker, weather: WeatherForecast | None = None
+    ) -> Forecast:
         """From the history's last hour."""
         return next(self.replay(history, history.last_hour, tracker, weather))
 
     def replay(
-        self, history: History, first: int, tracker: Tracker, weather: WeatherForecast | None = None
+        self, history: NetworkHistory, first: int, tracker: Tracker, weather: WeatherForecast | None = None
     ) -> Iterator[Forecast]:
         """From every hour since `first`, each as it would have been issued then."""
         if not history.stations:
@@ -114,14 +116,16 @@ class Issuer(ABC):
         return np.maximum(value[..., None] + (value[..., None] + offset) * relative, 0)
 
     @abstractmethod
-    def predict(self, history: History, first: int, last: int, weather: WeatherForecast | None) -> Prediction:
+    def predict(
+        self, history: NetworkHistory, first: int, last: int, weather: WeatherForecast | None
+    ) -> Prediction:
         """For the origins `first` to `last`, from a history that is already in `self.units`."""
 
     @abstractmethod
-    def _channel(self, history: History) -> Channel: ...
+    def _channel(self, history: NetworkHistory) -> Channel: ...
 
     @abstractmethod
-    def _blocks(self, history: History, first: int) -> Iterator[tuple[int, int]]: ...
+    def _blocks(self, history: NetworkHistory, first: int) -> Iterator[tuple[int, int]]: ...
 
 
 class Forecaster(Issuer):
@@ -146,7 +150,9 @@ class Forecaster(Issuer):
                 "units in the table's header, or with --unit or --default-units."
             )
 
-    def predict(self, history: History, first: int, last: int, weather: WeatherForecast | None) -> Prediction:
+    def predict(
+        self, history: NetworkHistory, first: int, last: int, weather: WeatherForecast | None
+    ) -> Prediction:
         origins = Origins(self.card.recipe, history, first, last)
         change = np.full((*origins.live.shape, len(self.horizons), 3), np.nan)
         if origins.live.any():
@@ -162,10 +168,10 @@ class Forecaster(Issuer):
             return super()._quantiles(prediction, index, offset, tracker)
         return np.maximum(prediction.value[index, ..., None] + self._kde_quantiles, 0)
 
-    def _channel(self, history: History) -> Channel:
+    def _channel(self, history: NetworkHistory) -> Channel:
         return self.card.recipe.target
 
-    def _blocks(self, history: History, first: int) -> Iterator[tuple[int, int]]:
+    def _blocks(self, history: NetworkHistory, first: int) -> Iterator[tuple[int, int]]:
         return blocks(history, first, history.last_hour)
 
 
@@ -178,7 +184,9 @@ class Persistence(Issuer):
         laplace = -np.sign(PROBABILITIES - 0.5) * np.log(1 - 2 * np.abs(PROBABILITIES - 0.5))
         self._spread_quantiles = np.tile(laplace, (len(self.horizons), 1))
 
-    def predict(self, history: History, first: int, last: int, weather: WeatherForecast | None) -> Prediction:
+    def predict(
+        self, history: NetworkHistory, first: int, last: int, weather: WeatherForecast | None
+    ) -> Prediction:
         channel, count = self._channel(history.until(first)), last - first + 1
         values = history.window(self.quantity, first - SILENCE_HOURS - max(self.horizons), last)
         value, age = (a[-count:, :, None] for a in last_seen(channel.valid(values)))
@@ -193,16 +201,16 @@ class Persistence(Issuer):
         value = np.where(age <= SILENCE_HOURS, value, np.nan).repeat(len(self.horizons), axis=-1)
         return Prediction(value, spread, spread)
 
-    def _channel(self, history: History) -> Channel:
+    def _channel(self, history: NetworkHistory) -> Channel:
         recent = history.window(self.quantity, history.last_hour - SILENCE_HOURS, history.last_hour)
         return concentration_channel(self.quantity, "", recent)
 
-    def _blocks(self, history: History, first: int) -> Iterator[tuple[int, int]]:
+    def _blocks(self, history: NetworkHistory, first: int) -> Iterator[tuple[int, int]]:
         # Its scale comes from the week before each origin.
         return ((hour, hour) for hour in range(first, history.last_hour + 1))
 
 
-def blocks(history: History, first: int, last: int) -> Iterator[tuple[int, int]]:
+def blocks(history: NetworkHistory, first: int, last: int) -> Iterator[tuple[int, int]]:
     step = max(BLOCK // len(history.stations), 24)
     return ((start, min(start + step - 1, last)) for start in range(first, last + 1, step))
 

@@ -34,7 +34,7 @@ class WeatherForecast:
             raise VocsenseError(f"In the weather forecast, each {LEAD} must be from 0 to {_LEADS - 1}.")
         if "station" in frame and frame["station"].nunique() > 1:
             raise VocsenseError("The weather forecast has several stations: give one, for the whole region.")
-        keys = hours_of(frame["time"]) * _LEADS + leads.astype(np.int64)
+        keys = hours_of(frame) * _LEADS + leads.astype(np.int64)
         # Of rows that say the same thing twice, the one further down the file is the correction.
         order = np.lexsort((-np.arange(len(frame)), keys))
         names = frame.columns.drop(["time", "station", LEAD], errors="ignore")

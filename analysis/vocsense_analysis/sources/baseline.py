@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from vocsense_analysis.sources.series import DAY_S, HOUR_S, Floats, Series, Times
+from vocsense_analysis.sources.series import Floats, Series, Times
+from vocsense_core.times import DAY_S, HOUR_S
 
 HISTORY_S = 72 * HOUR_S  # what a caller should load ahead of the period that it asks about
 _LOW_WINDOW_S = 1800

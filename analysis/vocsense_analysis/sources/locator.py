@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from scipy.spatial import ConvexHull
 
 from vocsense_analysis.sources.baseline import Corrected
-from vocsense_analysis.sources.series import HOUR_S, Floats, row_quantiles
+from vocsense_analysis.sources.series import Floats, row_quantiles
+from vocsense_core.times import HOUR_S
 
 _WIDTHS = 5 * 1.4 ** np.arange(8)  # σ, degrees
 _FAR_WIDTHS = 5  # so many of them are tried; the rest are for boxes close to the source

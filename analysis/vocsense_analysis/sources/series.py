@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from vocsense_core.averaging import direction_of, wind_vector
+from vocsense_core.times import HOUR_S
+
 Floats = NDArray[np.float64]
 Times = NDArray[np.int64]
 
 STEP_S = 300
-HOUR_S = 3600
-DAY_S = 86_400
 _FEWEST_MINUTES = 3
 
 
@@ -30,13 +31,14 @@ class Wind:
 
 
 def mean_wind(groups: NDArray[np.intp], count: int, wind: Wind) -> Wind:
-    """Each group's wind: speed as a scalar, direction through its east and north components."""
+    """Each group's wind: speed as a scalar, direction as a vector."""
     known = np.isfinite(wind.speed) & np.isfinite(wind.direction)
-    groups, speed, angle = groups[known], wind.speed[known], np.radians(wind.direction[known])
-    east, north = (np.bincount(groups, speed * part(angle), count) for part in (np.sin, np.cos))
+    groups, speed = groups[known], wind.speed[known]
+    vectors = np.zeros(count, complex)
+    np.add.at(vectors, groups, wind_vector(wind.direction[known], speed))
     samples = np.bincount(groups, minlength=count)
     mean = np.bincount(groups, speed, count) / np.where(samples, samples, np.nan)
-    return Wind(mean, np.where(mean > 0, np.degrees(np.arctan2(east, north)) % 360, np.nan))
+    return Wind(mean, np.where(mean > 0, direction_of(vectors), np.nan))
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,8 +10,10 @@ from vocsense_analysis.tables.names import parse_header
 from vocsense_analysis.tables.numbers import drop_missing_codes, read_numbers
 from vocsense_analysis.tables.sheet import Sheet, Table, read_sheet
 from vocsense_analysis.tables.times import is_time_column, names_a_time, read_times
-from vocsense_core.units import conversion, known_unit
+from vocsense_core.records import GAS
+from vocsense_core.units import VOC, conversion, known_unit, split_unit
 
+_GAS = GAS.format(VOC)
 _LABELS = ("station", "parameter", "unit")
 
 
@@ -42,6 +44,8 @@ def read_series(path: Path, options: TableOptions | None = None) -> Table:
         raise sheet.refuse("it has no column of numbers")
     frame = pd.concat([keys, drop_missing_codes(sheet, numbers)], axis=1).reset_index(drop=True)
     units = {name: unit for name, unit in sheet.units.items() if name in numbers}
+    if VOC in units and _GAS in text:
+        units[VOC] = _with_gas(sheet, units[VOC], text[_GAS].dropna().drop_duplicates())
     return Table(frame, units, sheet.notes, text.reset_index(drop=True), offset)
 
 
@@ -51,7 +55,18 @@ def _is_key(name: str) -> bool:
 
 def _is_label(name: str) -> bool:
     """The columns of a gateway export that are text even where they look like numbers, or are empty."""
-    return name.rpartition("_")[2] in ("flags", "calibration", "serial")
+    return name.rpartition("_")[2] in ("flags", "calibration", "serial") or name == _GAS
+
+
+def _with_gas(sheet: Sheet, unit: str, labels: pd.Series) -> str:
+    """An export names the gas in a column of its own."""
+    for line, label in labels.items():
+        if not (stated := known_unit(f"{split_unit(unit)[0]} as {label}")):
+            raise sheet.refuse(f"{VOC} cannot be in {unit} as {label!r}, which is not a known gas", line)
+        if split_unit(unit)[1] and stated != unit:
+            raise sheet.refuse(f"{VOC} changes from {unit} to {stated}: give one gas at a time", line)
+        unit = stated
+    return unit
 
 
 def _without_invalid(sheet: Sheet, numbers: pd.DataFrame) -> pd.DataFrame:

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from dateutil import parser
 
-from vocsense_analysis.table_options import parse_zone
 from vocsense_analysis.tables.names import column_name
 from vocsense_analysis.tables.sheet import Sheet
+from vocsense_core.times import parse_zone
 
 _PARTS = ("year", "month", "day", "hour", "minute", "second")
 _CLOCK_OF = {"utc": "utc", "gmt": "utc", "local": "local", "lst": "local", "lt": "local"}

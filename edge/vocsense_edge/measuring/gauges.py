@@ -11,6 +11,7 @@ import numpy as np
 from vocsense_core.electrochemical import Cell
 from vocsense_core.features import FEATURE, FEATURE_UNITS, denoise, window_features
 from vocsense_core.flags import AT_LEAST, Flag
+from vocsense_core.gases import Gas
 from vocsense_core.pid import Pid
 from vocsense_core.readings import PEAK, RECENT
 from vocsense_core.records import Signal
@@ -52,7 +53,7 @@ class Gauge(ABC):
     inputs: tuple[str, ...]  # raw signals
     signals: tuple[Signal, ...] = ()  # further evidence
     factor = 1.0  # from the calibration gas to the gas that is reported
-    molar_mass: float | None = None
+    gas: Gas | None = None  # where the quantity's name does not say
     detection_ppb = 0.0
     zero_stated = False  # the config has this very unit's zero
     sensitivity_stated = True
@@ -150,7 +151,7 @@ class PidGauge(Gauge):
     def __init__(self, pid: Pid, signal: hardware.Signal, period_s: float, window_s: float) -> None:
         super().__init__(pid.serial, Scale(pid.zero, pid.sensitivity), pid.spec.t90_s, pid.spec.warm_up_s)
         self._pid = pid
-        self.basis, self.factor, self.molar_mass = pid.model, pid.factor, pid.mass
+        self.basis, self.factor, self.gas = pid.model, pid.factor, pid.reported_gas
         self.detection_ppb, self.unzeroed_mv = pid.spec.detection_ppb, pid.spec.zero_mv / 2
         self.zero_stated, self.sensitivity_stated = pid.zero_mv is not None, pid.mv_per_ppm is not None
         self.rate_hz, self.size = signal.rate_hz, round(signal.rate_hz * window_s)

@@ -13,7 +13,7 @@ from vocsense_core.calibrator import Calibrator, Run
 from vocsense_core.features import sampling_of
 from vocsense_core.flags import AT_LEAST, Flag
 from vocsense_core.readings import PHYSICAL, Block
-from vocsense_core.records import Layout, Quantity, Signal
+from vocsense_core.records import GAS, Layout, Quantity, Signal
 from vocsense_core.units import MV, PPB
 from vocsense_edge.config import BoxConfig
 from vocsense_edge.measuring.gauges import CellGauge, Gauge, PidGauge, Scale, Weather
@@ -80,9 +80,8 @@ class Meter:
             ids = [self._calibrate(gauge, sensor)] if gauge else []
             ids += [self.models[name].calibrator.id] if name in self.models else []
             serial = sensor.serial or (gauge.listed_serial if gauge else "")
-            quantities.append(
-                Quantity(name, unit, "+".join(ids), serial, gauge.molar_mass if gauge else None)
-            )
+            molar_mass = gauge.gas.molar_mass if gauge and gauge.gas else None
+            quantities.append(Quantity(name, unit, "+".join(ids), serial, molar_mass))
         if "o3" in self.gauges and "no2" in self._unzeroed:  # its error is taken from the ozone
             self._unzeroed.add("o3")
             offset_ppb, share = self._errors["o3"]
@@ -93,6 +92,7 @@ class Meter:
             *(Signal(PHYSICAL.format(name), self.units[name]) for name in self.models),
         ]
         config, sampling = self._config, sampling_of(self.pid.rate_hz, self.pid.size) if self.pid else {}
+        sampling |= {GAS.format(name): one.gas.label for name, one in self.gauges.items() if one.gas}
         self.layout = Layout(
             config.box, float(config.period_s), tuple(quantities), tuple(signals), config.simulated, sampling
         )
@@ -100,7 +100,8 @@ class Meter:
     def use_model(self, calibrator: Calibrator, memory: bytes | None = None) -> None:
         """Follow with `arrange`."""
         target = calibrator.card.target
-        run = calibrator.start(evidence_units(self.layout), self.units[target], memory)
+        units = evidence_units(self.layout)
+        run = calibrator.start(units, units[target], memory)
         self.models[target] = Installed(calibrator, run)
         self.broken_models.pop(target, None)
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from vocsense_core.errors import VocsenseError
+from vocsense_core.times import HOUR_MS
 from vocsense_gateway.alarms.ledger import ledger, one_incident
 from vocsense_gateway.alarms.lifecycle import Incident
 from vocsense_gateway.alarms.settings import AlarmSettings
 from vocsense_gateway.store.audit import storable
 from vocsense_gateway.store.store import Store
-from vocsense_gateway.store.times import HOUR_MS
 
 _LONGEST_NAME = 100
 _LONGEST_NOTE = 2000

@@ -8,13 +8,13 @@ from vocsense_analysis.sources import neighbours
 from vocsense_analysis.sources.neighbours import Finding
 from vocsense_core.flags import Flag, Use, barred_from
 from vocsense_core.records import Routine
+from vocsense_core.times import DAY_MS, HOUR_MS, hour_of
 from vocsense_core.units import WEATHER_UNITS
 from vocsense_gateway.alarms import conditions
 from vocsense_gateway.alarms.messages import amount
 from vocsense_gateway.alarms.settings import AlarmSettings
 from vocsense_gateway.alarms.surroundings import field_points, reporting, wide, wind_sensors
 from vocsense_gateway.store.store import Store
-from vocsense_gateway.store.times import DAY_MS, HOUR_MS, hour_of
 
 # In damp air each sensor errs by its own amount, and a value at its rail is no measure of gain.
 _BARRED = barred_from(Use.MAP) | Flag.NEAR_CONDENSATION | Flag.SATURATED

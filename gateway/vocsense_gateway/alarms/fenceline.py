@@ -12,10 +12,10 @@ from vocsense_analysis.sources.polar import Cell, polar
 from vocsense_analysis.sources.series import Wind
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag, Use, barred_from
+from vocsense_core.times import DAY_MS, hour_of
 from vocsense_gateway.alarms.settings import AlarmSettings
 from vocsense_gateway.alarms.surroundings import field_points, wide, wind_sensors
 from vocsense_gateway.store.store import Store
-from vocsense_gateway.store.times import DAY_MS, hour_of
 
 LONGEST_DAYS = 366
 _FINE_DAYS = 7  # before these, hourly means serve as well and cost a sixtieth

@@ -7,13 +7,13 @@ from sqlalchemy import select
 
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import TABLE, Flag
+from vocsense_core.times import HOUR_MS, MINUTE_MS
 from vocsense_gateway.alarms import conditions, tables
 from vocsense_gateway.alarms.messages import moment
 from vocsense_gateway.alarms.settings import AlarmSettings
 from vocsense_gateway.fleet.tables import revocations
 from vocsense_gateway.store.boxes import BoxState
 from vocsense_gateway.store.store import Store
-from vocsense_gateway.store.times import HOUR_MS, MINUTE_MS
 
 _KINDS = {
     Flag.FAULT: "fault",

@@ -13,6 +13,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, insert, select, upd
 
 from vocsense_core import topics
 from vocsense_core.errors import VocsenseError
+from vocsense_core.times import DAY_MS, HOUR_MS, MINUTE_MS
 from vocsense_core.units import conversion
 from vocsense_gateway.alarms import lifecycle, messages, tables
 from vocsense_gateway.alarms.episodes import Alarm, Span
@@ -21,7 +22,6 @@ from vocsense_gateway.alarms.messages import Message, moment
 from vocsense_gateway.alarms.settings import MQTT_ROUTE, RAIL_LEVEL, RANK, AlarmSettings
 from vocsense_gateway.alarms.surroundings import Point, closest, field_points
 from vocsense_gateway.store.store import Store
-from vocsense_gateway.store.times import DAY_MS, HOUR_MS, MINUTE_MS
 
 _SAMPLE_WITHIN_MS = 5 * MINUTE_MS  # after that a canister would fill with other air
 _NEXT_BOXES, _NEXT_M = 2, 500  # a plume that swings reaches the next box on either side of a fence

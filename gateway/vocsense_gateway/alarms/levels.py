@@ -8,6 +8,7 @@ from sqlalchemy import Connection, insert, select
 
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag, Use, barred_from
+from vocsense_core.times import HOUR_MS, MINUTE_MS
 from vocsense_gateway.alarms import damp, tables
 from vocsense_gateway.alarms.episodes import Alarm, Sample, absorb, confirm
 from vocsense_gateway.alarms.ledger import find_alarms, ledger
@@ -16,7 +17,6 @@ from vocsense_gateway.alarms.screen import Hot
 from vocsense_gateway.alarms.settings import AlarmSettings, Level
 from vocsense_gateway.alarms.surroundings import closest, field_points, reporting, wide, wind_sensors
 from vocsense_gateway.store.store import Store
-from vocsense_gateway.store.times import HOUR_MS, MINUTE_MS
 
 _BARRED = barred_from(Use.ALARMS)
 ROWS = 200  # of the queue in one transaction

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from vocsense_core.times import DAY_MS, HOUR_MS, MINUTE_MS
 from vocsense_gateway.alarms.episodes import Alarm
 from vocsense_gateway.alarms.settings import MQTT_ROUTE, RANK, AlarmSettings, Priority
-from vocsense_gateway.store.times import DAY_MS, HOUR_MS, MINUTE_MS
 
 LINGER_MS = 30 * MINUTE_MS  # a plume that is back within this time is the same plume
 _MEANDER_MS = 15 * MINUTE_MS  # and within this time, an acknowledgement covers it

@@ -11,12 +11,12 @@ from vocsense_analysis.projection import Projection
 from vocsense_analysis.sources.baseline import Corrected
 from vocsense_analysis.sources.locator import NoSource, SourceArea, locate, locate_recent
 from vocsense_analysis.sources.series import each_minute
+from vocsense_core.times import DAY_MS, HOUR_MS, MINUTE_MS
 from vocsense_gateway.alarms import fenceline, queries, tables
 from vocsense_gateway.alarms.fenceline import BoxPolar
 from vocsense_gateway.alarms.surroundings import closest, field_points, reporting
 from vocsense_gateway.site import Site
 from vocsense_gateway.store.store import Store
-from vocsense_gateway.store.times import DAY_MS, HOUR_MS, MINUTE_MS
 
 SITE = 0  # in place of an incident's id
 _MOST_BOXES = 24

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import AT_LEAST, Flag, Use, barred_from
+from vocsense_core.gases import gas_of_mass
 from vocsense_core.readings import PHYSICAL, RECENT
 from vocsense_core.records import Layout, Quantity, Reading
-from vocsense_core.units import PPB, conversion
+from vocsense_core.units import PPB, as_gas, conversion
 from vocsense_gateway.alarms.episodes import Sample
 from vocsense_gateway.alarms.settings import RAIL_LEVEL, AlarmSettings, Level
 from vocsense_gateway.service import Fresh
@@ -89,9 +90,8 @@ class Screen:
         return _Check(level, threshold, scale, offset, damp_limit, 4 * column, _newest(layout, column))
 
     def _conversion(self, quantity: Quantity, unit: str) -> tuple[float, float]:
-        return conversion(
-            quantity.name, quantity.unit, unit, molar_mass=quantity.molar_mass, celsius=self._celsius
-        )
+        gas = gas_of_mass(quantity.molar_mass).label if quantity.molar_mass else ""
+        return conversion(quantity.name, as_gas(quantity.unit, gas), unit, celsius=self._celsius)
 
 
 def _newest(layout: Layout, column: int) -> Callable[[bytes], float]:

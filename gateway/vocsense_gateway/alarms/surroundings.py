@@ -6,10 +6,10 @@ from heapq import nsmallest
 
 import pandas as pd
 
+from vocsense_core.times import HOUR_MS
 from vocsense_gateway.alarms.settings import AlarmSettings
 from vocsense_gateway.store.boxes import Placement
 from vocsense_gateway.store.store import Store
-from vocsense_gateway.store.times import HOUR_MS
 
 Point = tuple[float, float, float]  # metres from the Earth's centre, so distances hold for any fleet
 _EARTH_M = 6_371_000

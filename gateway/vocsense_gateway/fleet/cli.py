@@ -208,8 +208,8 @@ def recalibrate(
     folder: Path, box: str, model: Path | None, start: str, end: str | None, undo: str | None, force: bool
 ) -> None:
     """Recompute a period from its raw signals under a new model. The originals stay."""
+    from vocsense_core.times import HOUR_MS
     from vocsense_gateway.fleet import recalibration
-    from vocsense_gateway.store.times import HOUR_MS
 
     if (model is None) == (undo is None):
         raise click.UsageError("Give a MODEL, or --undo QUANTITY.")

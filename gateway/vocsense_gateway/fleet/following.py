@@ -15,13 +15,13 @@ from vocsense_core.calibrator import Calibrator
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Use, barred_from
 from vocsense_core.readings import Block
+from vocsense_core.times import DAY_MS, END_MS, HOUR_MS, hour_of
 from vocsense_gateway.alarms.surroundings import point_of
 from vocsense_gateway.fleet.commands import keep_payload, payload_of
 from vocsense_gateway.fleet.recalibration import as_received, overlay, target_of
 from vocsense_gateway.fleet.tables import followers
 from vocsense_gateway.store.database import LeaseLost, StoreUnavailable
 from vocsense_gateway.store.store import Store
-from vocsense_gateway.store.times import DAY_MS, END_MS, HOUR_MS, hour_of
 
 _REFERENCE_MS = 30 * DAY_MS  # how late a reference hour may be imported and still count
 _BESIDE_M = 250  # allows for a station whose coordinates are published to three decimals

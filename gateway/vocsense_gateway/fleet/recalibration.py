@@ -12,9 +12,9 @@ from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag
 from vocsense_core.readings import Block
 from vocsense_core.records import Layout, Quantity
+from vocsense_core.times import DAY_MS, iso
 from vocsense_gateway.store.packing import rows_of
 from vocsense_gateway.store.store import Store
-from vocsense_gateway.store.times import DAY_MS, iso
 
 _LEAD_IN_MS = 7 * DAY_MS  # run first and thrown away, so that the model's memory is as a box's would be
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from vocsense_analysis.projection import Floats
+from vocsense_core.times import DAY_MS, HOUR_MS
 from vocsense_gateway.store.store import Store
-from vocsense_gateway.store.times import DAY_MS, HOUR_MS
 
 HOUR_S = HOUR_MS // 1000
 DAY = 24  # hours

@@ -9,7 +9,7 @@ from sqlalchemy import func, select
 
 from vocsense_analysis import aggregation
 from vocsense_analysis.aggregation import Hours, Values
-from vocsense_analysis.forecast.history import CONTEXT_HOURS, HISTORY_HOURS, History
+from vocsense_analysis.forecast.history import CONTEXT_HOURS, HISTORY_HOURS, NetworkHistory
 from vocsense_analysis.forecast.intervals import Tracker
 from vocsense_analysis.forecast.runtime import Forecast, Forecaster, Issuer, Persistence
 from vocsense_analysis.forecast.weather import WeatherForecast
@@ -56,7 +56,7 @@ def issue(
     """Forecast for these spots from the hours up to `origin`. Doing so again replaces, and never doubles."""
     quantity, units = subject.quantity, store.units.all()
     lengths = {q: HISTORY_HOURS if q == quantity else CONTEXT_HOURS for q in issuer.quantities if q in units}
-    history = History(
+    history = NetworkHistory(
         origin + 1 - HISTORY_HOURS,
         tuple(spot.box for spot in spots),
         np.array([spot.latitude for spot in spots]),

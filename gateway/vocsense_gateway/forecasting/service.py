@@ -11,6 +11,7 @@ from vocsense_analysis.forecast.runtime import Persistence
 from vocsense_analysis.forecast.weather import read_weather
 from vocsense_analysis.table_options import TableOptions
 from vocsense_core.errors import VocsenseError
+from vocsense_core.times import HOUR_MS
 from vocsense_gateway.forecasting import issuing, ledger, tables
 from vocsense_gateway.forecasting.alerts import raise_alarms
 from vocsense_gateway.forecasting.atlas import PICTURED_DAYS, Atlas
@@ -23,7 +24,6 @@ from vocsense_gateway.service import Publish, Service
 from vocsense_gateway.site import Site
 from vocsense_gateway.store.database import LeaseLost, StoreUnavailable
 from vocsense_gateway.store.store import Store
-from vocsense_gateway.store.times import HOUR_MS
 
 WEATHER_FILE = "weather.csv"
 _OLD_DAYS_S = 1.0  # of each tick, for older days: years of imported hours must not hold up ingest

@@ -7,12 +7,12 @@ from typing import Literal
 import numpy as np
 
 from vocsense_analysis.aggregation import PUBLISHED_EDGES, edges_from_history
+from vocsense_core.times import HOUR_MS
 from vocsense_core.units import UG_M3, conversion
 from vocsense_gateway.forecasting.hourly import DAY, Hourly, field_spots
 from vocsense_gateway.forecasting.settings import Bands, ForecastSettings, GridSettings
 from vocsense_gateway.site import Site
 from vocsense_gateway.store.store import Store
-from vocsense_gateway.store.times import HOUR_MS
 
 BandSource = Literal["set", "published", "history"]
 

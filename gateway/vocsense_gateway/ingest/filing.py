@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, Connection
 
 from vocsense_core.flags import Flag
 from vocsense_core.records import Anchor, Event, Gap, Health, Layout, Reading, Record, Routine, layout_id
+from vocsense_core.times import END_MS, HOUR_MS
 from vocsense_core.wire import MAX_MESSAGE_BYTES, Damaged, encode_record
 from vocsense_gateway.ingest import limits
 from vocsense_gateway.ingest.memory import BoxMemory, Shape
@@ -19,7 +20,6 @@ from vocsense_gateway.store.audit import storable
 from vocsense_gateway.store.database import insert_rows
 from vocsense_gateway.store.packing import decode_readings, encode_readings
 from vocsense_gateway.store.readings import decode_layout
-from vocsense_gateway.store.times import END_MS, HOUR_MS
 
 if TYPE_CHECKING:
     from vocsense_gateway.store.store import Store

@@ -3,9 +3,9 @@
 import re
 
 from vocsense_core.records import Anchor, CommandResult, Event, Gap, Health, Layout, Routine
+from vocsense_core.times import END_MS, HOUR_MS, iso
 from vocsense_core.units import check_quantity
 from vocsense_core.wire import encode_record
-from vocsense_gateway.store.times import END_MS, HOUR_MS, iso
 
 FUTURE_MS = HOUR_MS  # how far a trusted time may be ahead of the gateway's clock
 MAX_ID = 2**63 - 1

@@ -8,13 +8,13 @@ import plotly.graph_objects as go
 from vocsense_analysis.report import COLOURS, Report
 from vocsense_core.errors import VocsenseError
 from vocsense_core.records import Routine
+from vocsense_core.times import HOUR_MS
 from vocsense_gateway.record.checks import by_sensor, distinct
 from vocsense_gateway.record.wear import WORN_OUT, Wear, wear_of
 from vocsense_gateway.record.words import local, when
 from vocsense_gateway.site import Site
 from vocsense_gateway.store.records import Filed
 from vocsense_gateway.store.store import Store
-from vocsense_gateway.store.times import HOUR_MS
 
 _TITLES = {
     "zero": "Certificate of zero",

@@ -4,11 +4,11 @@ from contextlib import suppress
 
 from sqlalchemy import select
 
+from vocsense_core.times import iso
 from vocsense_gateway.alarms import tables
 from vocsense_gateway.alarms.settings import Level
 from vocsense_gateway.site import Site
 from vocsense_gateway.store.store import Store
-from vocsense_gateway.store.times import iso
 
 
 def describe(level: Level) -> str:

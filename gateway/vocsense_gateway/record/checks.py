@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 from vocsense_core.flags import Flag
 from vocsense_core.records import Routine
+from vocsense_core.times import END_MS
 from vocsense_gateway.alarms import conditions
 from vocsense_gateway.alarms.settings import AlarmSettings
 from vocsense_gateway.store.records import Filed
 from vocsense_gateway.store.store import Store
-from vocsense_gateway.store.times import END_MS
 
 WHO = "gateway"
 

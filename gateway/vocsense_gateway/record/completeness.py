@@ -13,11 +13,11 @@ from vocsense_analysis.sources import series
 from vocsense_analysis.sources.baseline import detection_limit
 from vocsense_core.flags import Flag, Use, barred_from, flag_names
 from vocsense_core.records import Event, Gap
+from vocsense_core.times import DAY_MS, HOUR_MS
 from vocsense_gateway.alarms.surroundings import wide
 from vocsense_gateway.store.overlays import FlagPeriod
 from vocsense_gateway.store.records import Filed
 from vocsense_gateway.store.store import Store
-from vocsense_gateway.store.times import DAY_MS, HOUR_MS
 
 SAMPLED_DAYS = 7
 NO_REASON = "No readings arrived, and no reason is on record"

@@ -13,6 +13,7 @@ from vocsense_analysis.report import COLOURS, Report
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import flag_names
 from vocsense_core.records import Routine
+from vocsense_core.times import DAY_MS, HOUR_MS, hour_of
 from vocsense_core.units import WEATHER_UNITS
 from vocsense_gateway.alarms import fenceline, locating, queries
 from vocsense_gateway.alarms.messages import amount
@@ -25,7 +26,6 @@ from vocsense_gateway.record.wear import wear_of
 from vocsense_gateway.record.words import local, when
 from vocsense_gateway.site import Site
 from vocsense_gateway.store.store import Store
-from vocsense_gateway.store.times import DAY_MS, HOUR_MS, hour_of
 
 LONGEST_DAYS = 366
 MOST_BOXES = 500

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from vocsense_core.records import Routine
+from vocsense_core.times import DAY_MS
 from vocsense_gateway.record.checks import by_sensor
 from vocsense_gateway.store.records import Filed
 from vocsense_gateway.store.store import Store
-from vocsense_gateway.store.times import DAY_MS
 
 WORN_OUT = 0.5  # of the first sensitivity
 _MONTH_MS = 30 * DAY_MS

@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
+from vocsense_core.times import END_MS
 from vocsense_gateway.site import Site
-from vocsense_gateway.store.times import END_MS
 
 
 def local(site: Site, time_ms: int) -> datetime:

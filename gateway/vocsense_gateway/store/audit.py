@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
+from vocsense_core.times import END_MS
 from vocsense_gateway.store.database import Database, insert_rows
 from vocsense_gateway.store.tables import audit
-from vocsense_gateway.store.times import END_MS
 
 
 class Entry(NamedTuple):

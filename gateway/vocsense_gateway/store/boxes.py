@@ -9,10 +9,10 @@ from sqlalchemy import ColumnElement, func, select
 from vocsense_core.errors import VocsenseError
 from vocsense_core.readings import Block
 from vocsense_core.records import Health
+from vocsense_core.times import END_MS
 from vocsense_gateway.store.audit import storable
 from vocsense_gateway.store.database import insert_rows
 from vocsense_gateway.store.tables import boxes, placements, streams
-from vocsense_gateway.store.times import END_MS
 
 if TYPE_CHECKING:
     from vocsense_gateway.store.store import Store

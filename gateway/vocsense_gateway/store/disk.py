@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from sqlalchemy import func, select
 
-from vocsense_gateway.store.times import DAY_MS, HOUR_MS
+from vocsense_core.times import DAY_MS, HOUR_MS
 
 if TYPE_CHECKING:
     from vocsense_gateway.store.store import Store

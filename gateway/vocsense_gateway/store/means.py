@@ -8,15 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, func, select, true
 
+from vocsense_core import averaging
+from vocsense_core.averaging import COMPLETE
 from vocsense_core.flags import Use, barred_from
-from vocsense_gateway.store import averaging, tables
+from vocsense_core.times import HOUR_MS, MINUTE_MS, hour_of
+from vocsense_gateway.store import tables
 from vocsense_gateway.store.audit import storable
-from vocsense_gateway.store.averaging import COMPLETE
 from vocsense_gateway.store.boxes import among
 from vocsense_gateway.store.database import fetch_rows
 from vocsense_gateway.store.minutes import Minutes, calibration_text, decode_minutes
 from vocsense_gateway.store.tables import changed_hours, hours, minutes, open_hours
-from vocsense_gateway.store.times import HOUR_MS, MINUTE_MS, hour_of
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,13 +7,13 @@ from functools import lru_cache
 import msgspec
 import numpy as np
 
+from vocsense_core import averaging
+from vocsense_core.averaging import Spans
 from vocsense_core.readings import PEAK, Block
 from vocsense_core.records import Quantity
-from vocsense_gateway.store import averaging
-from vocsense_gateway.store.averaging import Spans
+from vocsense_core.times import HOUR_MS, MINUTE_MS
 from vocsense_gateway.store.overlays import Overlay
 from vocsense_gateway.store.packing import expand, squeeze
-from vocsense_gateway.store.times import HOUR_MS, MINUTE_MS
 
 _COLUMNS = 10  # the fields of `Spans`
 _decode = msgspec.msgpack.Decoder(tuple[tuple[str, ...], bytes]).decode

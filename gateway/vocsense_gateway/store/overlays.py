@@ -14,12 +14,12 @@ from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag, flag_names
 from vocsense_core.readings import Block
 from vocsense_core.records import layout_id
+from vocsense_core.times import END_MS, HOUR_MS, hour_of, iso
 from vocsense_gateway.store.audit import storable
 from vocsense_gateway.store.boxes import among
 from vocsense_gateway.store.database import insert_rows
 from vocsense_gateway.store.packing import expand, rows_of, squeeze
 from vocsense_gateway.store.tables import flag_periods, placements, recalibrations
-from vocsense_gateway.store.times import END_MS, HOUR_MS, hour_of, iso
 
 if TYPE_CHECKING:
     from vocsense_gateway.store.store import Store

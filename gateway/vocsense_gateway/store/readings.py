@@ -12,11 +12,11 @@ from sqlalchemy import Connection, Select, Table, func, select
 from vocsense_core.flags import Flag
 from vocsense_core.readings import Block
 from vocsense_core.records import Layout, Reading, Signal
+from vocsense_core.times import DAY_MS, END_MS, HOUR_MS, hour_of
 from vocsense_gateway.store.boxes import among
 from vocsense_gateway.store.database import fetch_rows
 from vocsense_gateway.store.packing import block_of, decode_readings, joined, rows_of, unpack_hour
 from vocsense_gateway.store.tables import arrivals, boxes, last_packed, layouts, packs, parked
-from vocsense_gateway.store.times import DAY_MS, END_MS, HOUR_MS, hour_of
 
 if TYPE_CHECKING:
     from vocsense_gateway.store.store import Store

@@ -7,11 +7,11 @@ import msgspec
 from sqlalchemy import func, select
 
 from vocsense_core.records import CommandResult, Event, Gap, Health, Routine
+from vocsense_core.times import END_MS
 from vocsense_core.wire import encode_record
 from vocsense_gateway.store.boxes import among
 from vocsense_gateway.store.database import Database, fetch_rows, insert_rows
 from vocsense_gateway.store.tables import health, records, set_aside
-from vocsense_gateway.store.times import END_MS
 
 SET_ASIDE_BYTES = 256 * 1024 * 1024  # the newest are kept
 _ROW_BYTES = 256  # roughly, beside its data

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sqlalchemy import Connection, Select, exists, func, select
 
+from vocsense_core import averaging
 from vocsense_core.readings import Block, pack
 from vocsense_core.records import Event, Reading
+from vocsense_core.times import DAY_MS, HOUR_MS, hour_of
 from vocsense_core.units import MV
-from vocsense_gateway.store import averaging
 from vocsense_gateway.store.boxes import among
 from vocsense_gateway.store.database import fetch_rows, insert_rows
 from vocsense_gateway.store.minutes import Minutes, calibration_text, decode_minutes, make_minutes
@@ -34,7 +35,6 @@ from vocsense_gateway.store.tables import (
     recalibrations,
     signal_hours,
 )
-from vocsense_gateway.store.times import DAY_MS, HOUR_MS, hour_of
 
 if TYPE_CHECKING:
     from vocsense_gateway.store.store import Store

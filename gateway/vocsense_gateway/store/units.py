@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 from sqlalchemy import select
 
 from vocsense_core.errors import VocsenseError
+from vocsense_core.gases import gas_of_mass
 from vocsense_core.records import Quantity
-from vocsense_core.units import QUANTITIES, WEATHER_UNITS, conversion, default_unit, known_unit
+from vocsense_core.units import QUANTITIES, WEATHER_UNITS, as_gas, conversion, default_unit, known_unit
 from vocsense_gateway.store.database import insert_rows
 from vocsense_gateway.store.tables import quantities
 
@@ -23,7 +24,9 @@ def _conversion(
     name: str, source: str, target: str, molar_mass: float | None, celsius: float
 ) -> tuple[float, float] | None:
     try:
-        return conversion(name, source, target, molar_mass=molar_mass, celsius=celsius)
+        return conversion(
+            name, as_gas(source, gas_of_mass(molar_mass).label if molar_mass else ""), target, celsius=celsius
+        )
     except VocsenseError:
         return None
 

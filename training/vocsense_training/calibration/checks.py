@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from vocsense_core.history import DAY_S, Floats
+from vocsense_core.history import Floats
+from vocsense_core.times import DAY_S
 from vocsense_training.calibration.pairing import Colocation
 from vocsense_training.calibration.standards import goal_of
 from vocsense_training.calibration.steps import step_findings

@@ -9,7 +9,8 @@ import numpy as np
 from vocsense_analysis.tables import Table, header
 from vocsense_core.calibrator import CalibratorCard, history_of
 from vocsense_core.errors import VocsenseError
-from vocsense_core.history import DAY_S, Clock
+from vocsense_core.history import Clock
+from vocsense_core.times import DAY_S
 from vocsense_core.units import conversion
 from vocsense_training.calibration import blending, checks, trained
 from vocsense_training.calibration.columns import Reference, reference_of

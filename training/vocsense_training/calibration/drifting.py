@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vocsense_core.history import DAY_S, Clock, Floats
+from vocsense_core.history import Clock, Floats
+from vocsense_core.times import DAY_S
 from vocsense_training.calibration.samples import Samples
 from vocsense_training.calibration.stages import Affine, Kernels, Limits, least_squares, standardiser
 from vocsense_training.onnx_graph import OnnxGraph

@@ -8,13 +8,13 @@ from pathlib import Path
 import click
 import pandas as pd
 
-from vocsense_analysis.table_options import parse_zone
 from vocsense_analysis.tables import Table, column_name, write_table
 from vocsense_core.capture import read_capture
 from vocsense_core.commands import note, progress_bar, working
 from vocsense_core.errors import VocsenseError
 from vocsense_core.files import write_whole
 from vocsense_core.models import model_id
+from vocsense_core.times import parse_zone
 from vocsense_training.calibration import colocation, columns, standards
 from vocsense_training.calibration.sources import Sources
 from vocsense_training.calibration.summary import card_text, gate_text, unstated_text

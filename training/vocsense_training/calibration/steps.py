@@ -5,7 +5,8 @@ from datetime import datetime, timedelta, timezone
 
 import numpy as np
 
-from vocsense_core.history import DAY_S, Floats
+from vocsense_core.history import Floats
+from vocsense_core.times import DAY_S
 from vocsense_training.calibration.pairing import Colocation
 from vocsense_training.calibration.stages import least_squares
 from vocsense_training.calibration.summary import rounded

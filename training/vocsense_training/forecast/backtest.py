@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from vocsense_analysis import metrics
-from vocsense_analysis.forecast.history import Array, History, hour_text
+from vocsense_analysis.forecast.history import Array, NetworkHistory, hour_text
 from vocsense_analysis.forecast.intervals import MEDIAN, Tracker, bounds, exceedance
 from vocsense_analysis.forecast.runtime import Forecaster
 from vocsense_analysis.forecast.weather import WeatherForecast
@@ -80,7 +80,7 @@ class Backtest:
 
 def backtest(
     forecaster: Forecaster,
-    history: History,
+    history: NetworkHistory,
     first: int,
     weather: WeatherForecast | None = None,
     advance: Advance = lambda share: None,
@@ -116,7 +116,7 @@ def backtest(
     )
 
 
-def caveats(forecaster: Forecaster, history: History, weather: WeatherForecast | None) -> list[str]:
+def caveats(forecaster: Forecaster, history: NetworkHistory, weather: WeatherForecast | None) -> list[str]:
     """Where the tables differ from those that the model was trained on."""
     found, wanted = [], [channel.name for channel in forecaster.card.recipe.weather]
     absent = [name for name in forecaster.quantities if name not in history.values]

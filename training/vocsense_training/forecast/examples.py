@@ -7,7 +7,7 @@ import numpy as np
 
 from vocsense_analysis.forecast.arrays import last_seen
 from vocsense_analysis.forecast.card import Recipe
-from vocsense_analysis.forecast.history import Array, History
+from vocsense_analysis.forecast.history import Array, NetworkHistory
 from vocsense_analysis.forecast.origins import Origins
 from vocsense_analysis.forecast.runtime import blocks
 from vocsense_analysis.forecast.weather import WeatherForecast
@@ -23,7 +23,9 @@ Advance = Callable[[float], None]  # is told each share of the work as it is don
 
 
 class Examples:
-    def __init__(self, recipe: Recipe, history: History, weather: WeatherForecast | None = None) -> None:
+    def __init__(
+        self, recipe: Recipe, history: NetworkHistory, weather: WeatherForecast | None = None
+    ) -> None:
         self.recipe, self.history, self.weather = recipe, history, weather
         self.first, self.last = history.first_hour, history.last_hour
         values = history.window(recipe.target.name, self.first, self.last + max(recipe.horizons))

@@ -7,18 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from vocsense_analysis.forecast.history import History
+from vocsense_analysis.forecast.history import NetworkHistory
 from vocsense_analysis.forecast.weather import LEAD, WeatherForecast
-from vocsense_analysis.table_options import TableOptions, parse_zone
+from vocsense_analysis.table_options import TableOptions
 from vocsense_analysis.tables import column_name, read_series, read_stations
 from vocsense_core.commands import note, working
 from vocsense_core.errors import VocsenseError
+from vocsense_core.times import parse_zone
 from vocsense_core.units import default_unit, known_unit
 
 
 @dataclass(frozen=True)
 class Network:
-    history: History
+    history: NetworkHistory
     weather: WeatherForecast | None
     past_the_hour_s: int  # where hours are labelled in a zone such as India's, half an hour off UTC's
 
@@ -47,9 +48,16 @@ def read_network(
     for text in table.notes:
         note(text)
     defaults = {name: default_unit(name) for name in table.frame if default_units}
-    history = History.from_table(
-        table.frame, places, defaults | _stated(table.units, units, list(table.frame))
+    remarks: list[str] = []
+    history = NetworkHistory.from_table(
+        table.frame,
+        places,
+        defaults | _stated(table.units, units, list(table.frame)),
+        table.text,
+        remarks.append,
     )
+    for text in dict.fromkeys(remarks):
+        note(text)
     past = (table.frame["time"] - table.frame["time"].dt.floor("h")).dt.total_seconds().to_numpy()
     regular = np.ptp(past) == 0
     if not regular:

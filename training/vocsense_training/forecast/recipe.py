@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from vocsense_analysis.forecast.card import Channel, Imputation, Method, Recipe
-from vocsense_analysis.forecast.history import Array, History
+from vocsense_analysis.forecast.history import Array, NetworkHistory
 from vocsense_analysis.forecast.runtime import concentration_channel
 from vocsense_analysis.forecast.weather import WeatherForecast
 from vocsense_analysis.gridding.grid import spacing_m
@@ -18,7 +18,7 @@ _SKEWED = ("wind_speed", "rain")
 
 
 def make_recipe(
-    history: History,
+    history: NetworkHistory,
     quantity: str,
     method: Method,
     horizons: tuple[int, ...],
@@ -50,7 +50,7 @@ def make_recipe(
     )
 
 
-def _context(history: History, quantity: str) -> list[str]:
+def _context(history: NetworkHistory, quantity: str) -> list[str]:
     """The weather, and the pollutants that move most with the target."""
     regional = pd.DataFrame(
         {

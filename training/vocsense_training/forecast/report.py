@@ -10,7 +10,7 @@ import plotly.graph_objects as go
 
 from vocsense_analysis import metrics
 from vocsense_analysis.forecast.card import ForecasterCard
-from vocsense_analysis.forecast.history import Array, History, hour_text
+from vocsense_analysis.forecast.history import Array, NetworkHistory, hour_text
 from vocsense_analysis.forecast.intervals import bounds
 from vocsense_analysis.forecast.runtime import BLOCK, Forecaster
 from vocsense_analysis.forecast.weather import WeatherForecast
@@ -44,7 +44,7 @@ _HORIZON = "Horizon (h)"
 def forecast_report(
     card: ForecasterCard,
     forecaster: Forecaster,
-    history: History,
+    history: NetworkHistory,
     weather: WeatherForecast | None,
     run: Backtest,
     levels: Sequence[float],
@@ -118,7 +118,7 @@ def _worst_fortnight(run: Backtest, column: int, label: str) -> go.Figure:
 def _rivals(
     report: Report,
     forecaster: Forecaster,
-    history: History,
+    history: NetworkHistory,
     run: Backtest,
     columns: list[int],
     scale: float,
@@ -177,7 +177,7 @@ def _importance(report: Report, card: ForecasterCard) -> None:
 def _noise(
     report: Report,
     forecaster: Forecaster,
-    history: History,
+    history: NetworkHistory,
     weather: WeatherForecast | None,
     first: int,
     columns: list[int],
@@ -204,7 +204,7 @@ def _noise(
     ).table(table)
 
 
-def _noisy(history: History, card: ForecasterCard, noise: float) -> History:
+def _noisy(history: NetworkHistory, card: ForecasterCard, noise: float) -> NetworkHistory:
     random, values = np.random.default_rng(0), dict(history.values)
     for channel in (card.recipe.target, *card.recipe.context):
         if (clean := values.get(channel.name)) is not None:

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 
 from vocsense_analysis.forecast.card import Recipe
-from vocsense_analysis.forecast.history import Array, History
+from vocsense_analysis.forecast.history import Array, NetworkHistory
 from vocsense_analysis.forecast.inputs import paper_lags
 from vocsense_analysis.forecast.origins import Origins
 from vocsense_analysis.forecast.runtime import blocks
@@ -28,7 +28,7 @@ Predictor = Callable[[Array, Array], Array]
 
 
 def rival_forecasts(
-    recipe: Recipe, history: History, run: Backtest, rows: Array, columns: list[int], advance: Advance
+    recipe: Recipe, history: NetworkHistory, run: Backtest, rows: Array, columns: list[int], advance: Advance
 ) -> dict[str, Array]:
     """For some rows and horizons of a backtest, fitted to the hours before it; none if those are few."""
     first = int(run.origin[0])
@@ -50,7 +50,7 @@ def rival_forecasts(
     return found
 
 
-def _inputs(recipe: Recipe, history: History, origin: Array, station: Array) -> list[Array]:
+def _inputs(recipe: Recipe, history: NetworkHistory, origin: Array, station: Array) -> list[Array]:
     parts = []
     for start, end in blocks(history, int(origin[0]), int(origin[-1])):
         inside = (origin >= start) & (origin <= end)

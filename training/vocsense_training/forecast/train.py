@@ -9,7 +9,7 @@ import numpy as np
 from vocsense_analysis import metrics
 from vocsense_analysis.forecast.arrays import last_seen
 from vocsense_analysis.forecast.card import KIND, ForecasterCard, Imputation, IntervalMethod, Method, Score
-from vocsense_analysis.forecast.history import Array, History
+from vocsense_analysis.forecast.history import Array, NetworkHistory
 from vocsense_analysis.forecast.inputs import feeds
 from vocsense_analysis.forecast.intervals import PROBABILITIES
 from vocsense_analysis.forecast.origins import Origins
@@ -42,7 +42,7 @@ class Trained:
 
 
 def train(
-    history: History,
+    history: NetworkHistory,
     quantity: str,
     method: Method = "auto",
     horizons: Iterable[int] = range(1, 25),
@@ -99,7 +99,7 @@ def train(
     return Trained(data, card, trial, _export_error(learner, data, examples))
 
 
-def _measured_span(history: History, quantity: str) -> tuple[History, Array]:
+def _measured_span(history: NetworkHistory, quantity: str) -> tuple[NetworkHistory, Array]:
     """The history from the quantity's first value to its last, and the hours that have one."""
     if quantity not in history.values:
         raise VocsenseError(f"The readings have no {quantity}, only {', '.join(history.values) or 'times'}.")

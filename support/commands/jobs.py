@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import click
 
-from benchmarks.dashboard.estate import ROUTINE, WATCHED
+from support.simulated.large_site import ROUTINE, WATCHED
 from vocsense.cli import main
 
 

@@ -1,12 +1,17 @@
 """Simulated PID windows in humid air. No public PID data with known concentrations were found."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
+from vocsense_core.calibrator import Calibrator, Flags
 from vocsense_core.capture import Setup, Window
+from vocsense_core.history import Floats
 from vocsense_core.pid import Pid
 from vocsense_hardware.surroundings import Surroundings
+from vocsense_training.calibration.trained import Trained
+from vocsense_training.calibration.windows import samples_of
 
 SETUP = Setup(rate_hz=100.0, samples=6000, sensor="simulated", simulated=True)
 PPM_PID = Pid(model="minipid2-ppm")  # the nearest to the paper's detector, which reads from 1 ppm
@@ -50,3 +55,9 @@ def window_at(
     samples = pid.equivalents(millivolts, pid.zero, pid.sensitivity)
     physical = float(samples.mean()) / pid.response(temperature, humidity)
     return Window(samples, float(ppb), physical, _START_S + number * _APART_S, temperature, humidity)
+
+
+def through_onnx(trained: Trained, windows: Sequence[Window]) -> tuple[Floats, Floats, Flags]:
+    samples, units = samples_of(SETUP, windows, climate=True)
+    run = Calibrator(trained.data, "model").start(units)
+    return run.apply(samples.times_s, dict(zip(units, samples.inputs.T, strict=True)))

@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.signal import lfilter
 
-from tests.store.helpers import DAY, HOUR, Clock, FakeBox
-from vocsense_analysis.forecast.history import History
+from support.fake_box import DAY, HOUR, Clock, FakeBox
+from vocsense_analysis.forecast.history import NetworkHistory
 from vocsense_analysis.forecast.runtime import Forecaster
 from vocsense_core.mqtt import Link
 from vocsense_core.records import Health, Routine
@@ -32,7 +32,7 @@ _UNITS = {"voc": "ppb", "pm25": "µg/m³", "temperature": "°C", "humidity": "%"
 _SIGNALS = {"pid_mv": "mV", **{f"voc_{name}": "ppb" for name in ("physical", *(f"f_{i}" for i in range(16)))}}
 
 
-class Estate:
+class LargeSite:
     def __init__(self, boxes: int, days: int, watched_days: float = 8) -> None:
         self._watched_ms = round(watched_days * 24) * HOUR
         self._random = np.random.default_rng(8)
@@ -86,7 +86,9 @@ class Estate:
             for name, latitude, longitude in self._places.itertuples():
                 store.boxes.place(name, latitude, longitude)
             import_series(store, self._table(earlier), _UNITS | _WIND)
-            history = History.from_table(self._table(earlier[-30 * 24 :], 12), self._places, _UNITS | _WIND)
+            history = NetworkHistory.from_table(
+                self._table(earlier[-30 * 24 :], 12), self._places, _UNITS | _WIND
+            )
             # Its skill is not what is measured, so it need not pass the gate.
             model = train(history, "voc", quick=True, simulated=True).data
             models.deploy(site, store, Forecaster(model, "voc.onnx"), model, "benchmark")

@@ -14,8 +14,8 @@ from pathlib import Path
 import msgspec
 from sqlalchemy import select
 
-from benchmarks.chaos.truth import Verdict, check
-from tests import servers
+from support import servers
+from support.chaos.judge import Verdict, check
 from vocsense_core.ranges import Ranges
 from vocsense_edge.clock import VirtualClock
 from vocsense_edge.simulation import SimulatedBox
@@ -40,7 +40,7 @@ CARDS = {"outage": "outage", "clock": "clock", "original": "twin", "clone": "twi
 
 
 @dataclass(frozen=True)
-class Ordeal:
+class ChaosRun:
     folder: Path
     seed: int
     kills: int

@@ -1,13 +1,20 @@
-"""Means by time covered. One rule takes readings to minutes, minutes to hours, and imported rows to hours."""
+"""The one rule for means, in the store, in training and on charts.
+
+Whatever is averaged first becomes `Spans`: rows that each cover some time. Flags take rows out, rows that
+overlap share their time, and `combine` weights each by what it covers. Its result is `Spans` again, so
+readings make minutes and minutes make hours. A mean stands where `COMPLETE` of its interval is covered.
+Wind direction is the direction of the mean vector, weighted by speed.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from vocsense_core.flags import Flag, Use, barred_from
+from vocsense_core.times import HOUR_MS
 
 COMPLETE = 0.75  # of an interval's time, for its mean to stand
 DIRECTION, SPEED = "wind_direction", "wind_speed"
@@ -65,11 +72,25 @@ def concatenate(parts: Sequence[Spans]) -> Spans:
     return spans if in_order else spans.rows(np.argsort(spans.time_ms, kind="stable"))
 
 
+def wind_vector(direction: ArrayLike, speed: ArrayLike = np.nan) -> NDArray[np.complex128]:
+    """As long as the speed, or of length 1 without one. Sum or average these, then take `direction_of`."""
+    return _vector_length(speed) * np.exp(1j * np.radians(np.asarray(direction, float)))
+
+
+def direction_of(vector: ArrayLike) -> Floats:
+    # Rounded, so that north is 0 and never 359.999...
+    return np.round(np.angle(np.asarray(vector), deg=True) % 360, 6) % 360
+
+
+def _vector_length(speed: ArrayLike) -> Floats:
+    return np.where(np.isnan(speed), 1.0, np.fmax(speed, _CALM_M_S))
+
+
 def weigh_directions(spans: Spans, names: Sequence[str]) -> None:
-    """A reading's direction is a vector as long as its wind speed, or of length 1 without one."""
+    """For rows as they were measured. Those from `combine` have their strength already."""
     if DIRECTION in names:
         speed = spans.mean[:, names.index(SPEED)] if SPEED in names else np.nan
-        spans.strength[:, names.index(DIRECTION)] = np.where(np.isnan(speed), 1.0, np.fmax(speed, _CALM_M_S))
+        spans.strength[:, names.index(DIRECTION)] = _vector_length(speed)
 
 
 def share_overlaps(spans: Spans) -> None:
@@ -81,10 +102,10 @@ def share_overlaps(spans: Spans) -> None:
         rows = np.flatnonzero(covered_ms)
         edges, places = np.unique(np.r_[starts[rows], starts[rows] + covered_ms[rows]], return_inverse=True)
         opens, closes = np.split(places, 2)
-        crowd = np.cumsum(
+        overlapping = np.cumsum(
             np.bincount(opens, minlength=len(edges)) - np.bincount(closes, minlength=len(edges))
         )
-        shares = np.r_[0.0, np.cumsum(np.diff(edges) / np.maximum(crowd[:-1], 1))]
+        shares = np.r_[0.0, np.cumsum(np.diff(edges) / np.maximum(overlapping[:-1], 1))]
         covered_ms[rows] = shares[closes] - shares[opens]
 
 
@@ -113,12 +134,40 @@ def combine(spans: Spans, interval_ms: int, names: Sequence[str]) -> Spans:
     )
     if DIRECTION in names:
         i = names.index(DIRECTION)
-        angle, length = np.radians(spans.mean[:, i]), spans.strength[:, i]
-        east, north = (average(length * part(angle), shares[:, i]) for part in (np.sin, np.cos))
-        combined.mean[:, i] = np.round(np.degrees(np.arctan2(east, north)) % 360, 6) % 360
-        combined.strength[:, i] = np.hypot(east, north)
+        vectors = spans.strength[:, i] * wind_vector(spans.mean[:, i])
+        vector = average(vectors.real, shares[:, i]) + 1j * average(vectors.imag, shares[:, i])
+        combined.mean[:, i], combined.strength[:, i] = direction_of(vector), np.abs(vector)
         combined.minimum[:, i] = combined.peak[:, i] = np.nan
     return combined
+
+
+def spacing_ms(time_ms: NDArray[np.int64]) -> int:
+    """The usual step between times that are in order; an hour where there is none."""
+    steps = np.diff(time_ms)
+    steps = np.sort(steps[steps > 0])
+    return int(steps[(len(steps) - 1) // 2]) if len(steps) else HOUR_MS
+
+
+def table_spans(
+    time_ms: NDArray[np.int64], values: Floats, flags: Masks, names: Sequence[str], longest_ms: int
+) -> Spans:
+    """A table's rows, in order of time. Each covers its column's usual spacing, up to `longest_ms`."""
+    spans, known = empty(time_ms, len(names)), np.isfinite(values)
+    spans.mean[:] = spans.minimum[:] = spans.peak[:] = values
+    table_ms = spacing_ms(time_ms)
+    for column, rows in enumerate(known.T):
+        # A few scattered values say nothing about their spacing.
+        own_ms = spacing_ms(time_ms[rows]) if 3 < rows.sum() < len(rows) else table_ms
+        spans.covered_ms[rows, column] = min(own_ms, longest_ms)
+    spans.add_flags(flags)
+    weigh_directions(spans, names)
+    share_overlaps(spans)
+    return spans
+
+
+def complete_means(spans: Spans, interval_ms: int) -> Floats:
+    """Of combined spans; NaN where too little of the interval is covered."""
+    return np.where(completeness(spans.covered_ms, interval_ms) >= COMPLETE, spans.mean, np.nan)
 
 
 def completeness(covered_ms: Floats, interval_ms: int) -> Floats:

@@ -3,7 +3,7 @@ from functools import cache
 
 import pandas as pd
 
-from benchmarks.calibration.simulated import colocation
+from support.simulated.colocation import colocation
 from vocsense_analysis.tables import header, write_table
 from vocsense_core.calibrator import Calibrator
 from vocsense_training.calibration.colocation import train_colocation

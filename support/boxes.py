@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from tests.edge.receiver import Receiver
+from support.receiver import Receiver
 from vocsense_core.calibrator import CalibratorCard, Input
 from vocsense_core.electrochemical import TYPICAL
 from vocsense_core.models import CARD_KEY, sealed

@@ -1,17 +1,15 @@
-"""A site, a store on each database, and a box that says exactly what a test tells it to."""
+"""A clock that a test moves, and a box that sends exactly what the test tells it to."""
 
 import itertools
 import random
 
 import numpy as np
-import pytest
 
 from vocsense_core import topics, wire
 from vocsense_core.readings import pack
 from vocsense_core.records import Layout, Quantity, Reading, Signal, layout_id
 from vocsense_gateway.ingest.ingest import Ingest
 from vocsense_gateway.service import Service
-from vocsense_gateway.site import Site
 
 MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
 T0 = 1_767_225_600_000  # 2026-01-01T00:00Z
@@ -23,19 +21,6 @@ class Clock:
 
     def __call__(self):
         return self.now_ms / 1000
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def site(request, tmp_path):
-    url = request.getfixturevalue("postgres_url") if request.param == "postgresql" else None
-    return Site.create(tmp_path / "site", store={"url": url}, mqtt={"port": 0}, web={"port": 0})
-
-
-@pytest.fixture
-def store(site):
-    """On the real clock; set `store.clock` for another."""
-    with site.open_store() as store:
-        yield store
 
 
 def _table(columns, names, rows, fill):

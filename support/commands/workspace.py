@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 from click.testing import CliRunner
 
-from benchmarks.calibration.pid_windows import SETUP, humid_windows
-from benchmarks.calibration.simulated import colocation
-from benchmarks.dashboard.estate import Estate
-from tests.calibration.helpers import save
-from tests.edge.boxes import line_model
-from tests.forecast.synthetic import tables, town
-from tests.outlook.panels import simulated
-from tests.servers import VOCSENSE, Daemon, wait_until
+from support.boxes import line_model
+from support.calibration import save
+from support.servers import VOCSENSE, Daemon, wait_until
+from support.simulated.colocation import colocation
+from support.simulated.large_site import LargeSite
+from support.simulated.network import tables, town
+from support.simulated.panels import simulated
+from support.simulated.pid_windows import SETUP, humid_windows
 from vocsense.cli import main
 from vocsense_analysis.outlines import collection, feature
 from vocsense_analysis.tables import write_table
@@ -77,7 +77,7 @@ class Workspace:
     def __init__(self, folder: Path, size: Size, port: int) -> None:
         folder.mkdir(exist_ok=True)
         self.folder, self.size, self._port = folder, size, port
-        self.estate = Estate(size.boxes, size.days, size.reading_days)
+        self.estate = LargeSite(size.boxes, size.days, size.reading_days)
 
     def words(self, line: str) -> list[str]:
         """The line's words, once every input that it names is there."""

@@ -26,7 +26,7 @@ def publication(topic: str, payload: bytes) -> bytes:
     return _packet(0x30, _text(topic) + payload)
 
 
-class Crowd:
+class Load:
     def __init__(self, port: int) -> None:
         self._socket = socket.create_connection(("127.0.0.1", port), _PATIENCE_S)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

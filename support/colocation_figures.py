@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.calibration.figure import Figure
+from support.figure import Figure
 from vocsense_analysis.metrics import rmse
 from vocsense_analysis.tables import Table, TableOptions, read_series
 from vocsense_core.calibrator import Calibrator

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import Delaunay
 
-from benchmarks.leaks import air
+from support.simulated import plumes
 from vocsense_analysis.sources.baseline import correct
 from vocsense_analysis.sources.locator import SourceArea, locate, locate_recent
 from vocsense_analysis.sources.neighbours import compare, nearest
@@ -12,14 +12,14 @@ from vocsense_analysis.sources.series import each_minute
 
 def place(seed, leak_hours=24):
     """The error in metres, whether the area holds the leak, and its radius; None if no source is given."""
-    series, places, source = air.site(seed, leak_hours=leak_hours)
+    series, places, source = plumes.site(seed, leak_hours=leak_hours)
     _, area = locate_recent({name: correct(rows) for name, rows in series.items()}, places, 48 * 3600)
     return _scored(area, source)
 
 
 def place_young(seed, leak_hours=1):
     """The same from the last hour's minute means, as for an incident that began an hour ago."""
-    series, places, source = air.site(seed, leak_hours=leak_hours, rows=each_minute)
+    series, places, source = plumes.site(seed, leak_hours=leak_hours, rows=each_minute)
     return _scored(
         locate({name: correct(rows).since(47 * 3600) for name, rows in series.items()}, places), source
     )
@@ -34,7 +34,7 @@ def _scored(area, source):
 
 def drift(seed, loss=0.3):
     """The day on which box 0 is first named (None if never), and the other boxes named on any day."""
-    means, places, direction = air.weeks(seed, loss)
+    means, places, direction = plumes.weeks(seed, loss)
     found, blamed = None, set()
     for day in range(1, 15):
         so_far = means[: (28 + day) * 24]

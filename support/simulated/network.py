@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from vocsense_analysis.forecast.history import History
+from vocsense_analysis.forecast.history import NetworkHistory
 
 START = 473_352  # 2024-01-01T00:00Z
 UNITS = {"pm25": "µg/m³", "no2": "µg/m³", "wind_speed": "m/s", "wind_direction": "degrees"}
@@ -32,7 +32,7 @@ def town(stations=8, days=40, seed=0, missing=0.03):
         array[random.random(array.shape) < missing] = np.nan
     names = tuple(f"box-{index:03}" for index in range(stations))
     values = {name: array.astype(np.float32) for name, array in values.items()}
-    return History(START, names, 45 + 0.2 * north, 9 + 0.3 * east, values, UNITS)
+    return NetworkHistory(START, names, 45 + 0.2 * north, 9 + 0.3 * east, values, UNITS)
 
 
 def tables(history):

@@ -1,0 +1,1 @@
+"""A working line for every command, and the files that it needs."""

@@ -1,0 +1,1 @@
+"""Seeded data whose truth is known."""
