@@ -8,10 +8,10 @@ import numpy as np
 from vocsense_core import topics, wire
 from vocsense_core.readings import pack
 from vocsense_core.records import Layout, Quantity, Reading, Signal, layout_id
+from vocsense_core.times import DAY_MS, HOUR_MS, MINUTE_MS
 from vocsense_gateway.ingest.ingest import Ingest
-from vocsense_gateway.service import Service
 
-MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
+MINUTE, HOUR, DAY = MINUTE_MS, HOUR_MS, DAY_MS
 T0 = 1_767_225_600_000  # 2026-01-01T00:00Z
 
 
@@ -36,7 +36,11 @@ class FakeBox:
 
     _streams = itertools.count(1)
 
-    def __init__(self, name, quantities=None, period_s=10, signals=None, calibration="", sensor="", **layout):
+    def __init__(
+        self, name, quantities=None, period_s=10, signals=None, calibration="", sensor="", gas="", **layout
+    ):
+        if gas:
+            layout["sampling"] = {"voc_gas": gas}
         self.name = name
         self.layout = Layout(
             name,
@@ -81,22 +85,25 @@ class FakeBox:
         ]
 
 
-class Listener(Service):
-    def __init__(self, *_):
-        super().__init__(None, None, None)
-        self.fresh, self.commits = [], []
+class Listener:
+    """An observer of ingest that keeps what it is shown, and passes it on to another."""
 
-    def screen(self, connection, fresh):
+    def __init__(self, other=None):
+        self.fresh, self.commits, self._other = [], [], other
+
+    def observe(self, connection, fresh):
         self.fresh += [reading for _, readings in fresh for reading in readings]
+        if self._other:
+            self._other.observe(connection, fresh)
 
-    def on_commit(self, committed):
-        self.commits.append(committed)
+    def committed(self, records):
+        self.commits.append(records)
 
 
-def deliver(store, box, records, services=()):
-    """Ingest the records in one commit and bring the means up to date."""
-    listener = Listener()
-    Ingest(store, [*services, listener]).take(box.messages(records))
+def deliver(store, box, records, observer=None):
+    """Ingest the records in one commit and bring the means up to date. Returns what it added but readings."""
+    listener = Listener(observer)
+    Ingest(store, listener).take(box.messages(records))
     store.rollups.catch_up()
     return listener.commits[0]
 

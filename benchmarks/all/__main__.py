@@ -17,7 +17,7 @@ from support.commands.costs import Cost, misses
 from support.commands.jobs import COMMANDS, JOBS, Job
 from support.commands.workspace import PASSWORD, SIZES, Workspace
 from support.servers import VOCSENSE
-from vocsense_gateway.broker import EmbeddedBroker
+from vocsense_gateway.runtime.broker import EmbeddedBroker
 
 _STOPWATCH = [sys.executable, "-IS", str(Path(__file__).with_name("stopwatch.py"))]
 _ROUTES = "routes"

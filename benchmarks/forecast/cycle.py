@@ -13,9 +13,10 @@ from vocsense_analysis.forecast.history import CONTEXT_HOURS, HISTORY_HOURS, Net
 from vocsense_analysis.gridding.recipe import METHODS, WINDOW_HOURS, Z90, choose, leave_one_out
 from vocsense_analysis.projection import Projection
 from vocsense_analysis.tables import read_series, read_stations
-from vocsense_gateway.forecasting import models, queries
-from vocsense_gateway.forecasting.service import ForecastService
-from vocsense_gateway.importing import import_series
+from vocsense_gateway.forecasts import models, queries
+from vocsense_gateway.ingest.importing import import_series
+from vocsense_gateway.reports.map_view import hour_frame
+from vocsense_gateway.runtime.cycle import ForecastCycle
 from vocsense_gateway.site import Site
 
 NETWORKS = {
@@ -59,7 +60,7 @@ def cycle_seconds(model: bytes, boxes: int = 500, cells: int = 2500) -> float:
             models.deploy(site, store, forecaster, model, "benchmark")
             with store.write():
                 for box, *place in zip(names, *(d.tolist() for d in here.to_degrees(points)), strict=True):
-                    store.boxes.place(box, *place)
+                    store.places.add(box, *place)
             columns = {
                 q: readings(HISTORY_HOURS if q == forecaster.quantity else CONTEXT_HOURS)
                 for q in forecaster.units
@@ -70,15 +71,13 @@ def cycle_seconds(model: bytes, boxes: int = 500, cells: int = 2500) -> float:
                 pd.DataFrame({"time": times, "station": names * len(hours), **columns}),
                 forecaster.units,
             )
-            service, seconds = ForecastService(site, store, lambda *_, **__: True), []
+            service, seconds = ForecastCycle(site, store), []
             for open_hour in range(first, end + 1):
-                store.rollups.note_changes([(open_hour - 1) * 3_600_000])  # as if it had only now arrived
+                store.changes.note([(open_hour - 1) * 3_600_000])  # as if it had only now arrived
                 start = time.perf_counter()
-                service.tick(open_hour * 3600, old_days_s=0)
+                service.tick(open_hour * 3_600_000, old_days_s=0)
                 seconds.append(time.perf_counter() - start)
-            last = queries.frame(
-                store, "all", forecaster.quantity, (end - 1 + forecaster.horizons[-1]) * 3600
-            )
+            last = hour_frame(store, "all", forecaster.quantity, (end - 1 + forecaster.horizons[-1]) * 3600)
             if last is None or queries.problems(store) or np.isfinite(last.value).sum() < 0.95 * side**2:
                 raise RuntimeError(f"The cycle did not map its forecast. {queries.problems(store)}")
     return max(seconds[-4:])

@@ -5,8 +5,8 @@ import sys
 import time
 from pathlib import Path
 
-from vocsense_gateway.cli import serve
-from vocsense_gateway.daemon import Gateway
+from vocsense_gateway.cli.site import serve
+from vocsense_gateway.runtime.daemon import Gateway
 from vocsense_gateway.site import Site
 
 if __name__ == "__main__":

@@ -10,12 +10,13 @@ import numpy as np
 from support import servers
 from support.fake_box import FakeBox
 from support.webhook import serving_webhook
-from tests.alarms.helpers import LEVEL
 from vocsense_core import topics
 from vocsense_core.mqtt import Link
-from vocsense_gateway.alarms.screen import Screen
-from vocsense_gateway.alarms.settings import AlarmSettings, Level
+from vocsense_gateway.alarms.level_filter import LevelFilter
+from vocsense_gateway.config.alarms import AlarmSettings, Level
 from vocsense_gateway.site import Site
+
+LEVEL = {"quantity": "voc", "level": 500, "unit": "ppb"}
 
 
 def seconds_to_page(leaks):
@@ -30,7 +31,7 @@ def seconds_to_page(leaks):
         boxes = [FakeBox(f"box-{i}") for i in range(leaks)]
         with site.open_store() as store:
             for i, box in enumerate(boxes):
-                store.boxes.place(box.name, 0, i)  # far apart, so that each leak is an incident
+                store.places.add(box.name, 0, i)  # far apart, so that each leak is an incident
         run = [*servers.VOCSENSE, "gateway", "run", site.folder]
         stack.enter_context(servers.Daemon(run, folder / "gateway.log", http_port))
         link = stack.enter_context(closing(Link("127.0.0.1", mqtt["port"], "box", [topics.acks("+")])))
@@ -52,8 +53,9 @@ def screening_microseconds(boxes=10_000):
     """CPU time for a reading in clean air, when each comes alone."""
     fleet = [FakeBox(f"box-{i}", signals={"voc_recent": "ppb"}) for i in range(boxes)]
     fresh = [(box.layout, box.readings(0, [20], signals=20)) for box in fleet]
-    screen = Screen(AlarmSettings(levels=(Level(**LEVEL),)), 20)
-    screen(fresh)
+    with tempfile.TemporaryDirectory() as name, Site.create(Path(name)).open_store() as store, store.read():
+        screen = LevelFilter(AlarmSettings(levels=(Level(**LEVEL),)), store)
+        screen(fresh)
     began = time.process_time()
     for _ in range(10):
         screen(fresh)

@@ -1,5 +1,9 @@
-"""The one exception that users are meant to see."""
+"""The exceptions that users are meant to see."""
 
 
 class VocsenseError(Exception):
     """A failure whose message is one sentence that names the cause; commands print it without a traceback."""
+
+
+class NotFound(VocsenseError):
+    """A name or number that the user gave stands for nothing."""

@@ -107,6 +107,7 @@ def listed_gas(name: str) -> Gas | None:
     return GASES.get(FORMULAS.get(name, name))
 
 
+@lru_cache(maxsize=1024)
 def gas_of_mass(molar_mass: float) -> Gas:
     """For a box that states only a mass: the one gas that a PID sees and that has it, if there is one."""
     unnamed = Gas(UNNAMED, round(molar_mass, 3))

@@ -17,7 +17,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
@@ -32,6 +32,11 @@ _CONFIRM_S = 10.0
 _FIRST_RETRY_S = 0.25
 _CHUNK_BYTES = 64 * 1024
 _PUMP_BYTES = 4 * 1024 * 1024  # so that a flood of backlog neither fills memory nor holds up an alarm
+
+
+class Publish(Protocol):
+    def __call__(self, topic: str, payload: bytes, *, confirmed: bool = False) -> bool:
+        """As `Link.publish`."""
 
 
 def is_loopback(host: str) -> bool:

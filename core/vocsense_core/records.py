@@ -45,6 +45,10 @@ class Layout(_Part, frozen=True, tag=0):
     simulated: bool = False
     sampling: dict[str, float | str] = {}  # how the PID's window is taken, and under `GAS` its gas
 
+    @property
+    def period_ms(self) -> int:
+        return round(self.period_s * 1000)
+
     def unit_of(self, quantity: Quantity) -> str:
         """The quantity's unit, with the gas that it is expressed as where its name does not say."""
         name, mass = quantity.name, quantity.molar_mass
@@ -60,7 +64,7 @@ class Layout(_Part, frozen=True, tag=0):
 def layout_id(layout: Layout) -> int:
     """63 bits of the SHA-256 of what the layout says, so that equal layouts share an id everywhere."""
     # Spelt out, so that a field added later cannot change the id of a layout that is already stored.
-    words = [layout.box, str(round(layout.period_s * 1000)), str(int(layout.simulated))]
+    words = [layout.box, str(layout.period_ms), str(int(layout.simulated))]
     for quantity in layout.quantities:
         molar_mass = f"{quantity.molar_mass:.3f}" if quantity.molar_mass else ""
         words += [quantity.name, quantity.unit, quantity.calibration, quantity.sensor, molar_mass]

@@ -1,4 +1,4 @@
-"""Names that people take for the same."""
+"""Names that people take for the same, and numbers as sentences show them."""
 
 import unicodedata
 from collections.abc import Iterable
@@ -17,3 +17,7 @@ def twins(names: Iterable[str], known: Iterable[str] = ()) -> tuple[str, str] | 
         if name not in known and (first := seen.setdefault(folded(name), name)) != name:
             return first, name
     return None
+
+
+def amount(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

@@ -2,19 +2,16 @@
 
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 from zoneinfo import ZoneInfo
 
 from vocsense_core.errors import VocsenseError
 from vocsense_core.files import replacing
 from vocsense_core.settings import read_settings
-from vocsense_core.times import END_MS
-from vocsense_gateway.settings import FORMAT, SiteSettings, settings_text
-
-if TYPE_CHECKING:
-    from vocsense_gateway.store.store import Store
+from vocsense_core.times import local_text
+from vocsense_gateway.config.site import FORMAT, SiteSettings, settings_text
+from vocsense_gateway.store.store import Store
 
 SETTINGS_FILE = "gateway.toml"
 
@@ -50,9 +47,7 @@ class Site:
             raise
         return site
 
-    def open_store(self, clock: Callable[[], float] = time.time, *, create: bool = False) -> "Store":
-        from vocsense_gateway.store.store import Store
-
+    def open_store(self, clock: Callable[[], float] = time.time, *, create: bool = False) -> Store:
         settings = self.settings
         address = settings.store.address(self.folder)
         return Store(
@@ -64,19 +59,5 @@ class Site:
             celsius=settings.celsius,
         )
 
-    def time_ms(self, text: str) -> int:
-        """A time or date as a user gives it, in ISO 8601; in the site's zone unless it has an offset."""
-        try:
-            moment = datetime.fromisoformat(text.strip())
-            local = moment if moment.tzinfo else moment.replace(tzinfo=self.zone)
-            doubtful = local.utcoffset() != local.replace(fold=1).utcoffset()
-            time_ms = round(local.astimezone(UTC).timestamp() * 1000)
-        except (ValueError, OverflowError) as error:
-            raise VocsenseError(f"{text!r} is not a time such as 2026-03-01 or 2026-03-01T14:30.") from error
-        if doubtful:
-            raise VocsenseError(
-                f"Clocks in {self.zone} change at {text}: add an offset, as in {local:%FT%R%z}."
-            )
-        if not 0 <= time_ms < END_MS:
-            raise VocsenseError(f"{text} is outside the years 1970 to 2243.")
-        return time_ms
+    def when(self, time_ms: int | None) -> str:
+        return local_text(time_ms, self.zone)

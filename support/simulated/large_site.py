@@ -14,10 +14,9 @@ from vocsense_analysis.forecast.history import NetworkHistory
 from vocsense_analysis.forecast.runtime import Forecaster
 from vocsense_core.mqtt import Link
 from vocsense_core.records import Health, Routine
-from vocsense_gateway.daemon import Gateway
-from vocsense_gateway.forecasting import models
-from vocsense_gateway.forecasting.service import ForecastService
-from vocsense_gateway.importing import import_series
+from vocsense_gateway.forecasts import models
+from vocsense_gateway.ingest.importing import import_series
+from vocsense_gateway.runtime.daemon import Gateway
 from vocsense_gateway.site import Site
 from vocsense_training.forecast.train import train
 
@@ -80,11 +79,10 @@ class LargeSite:
         site = Site.create(folder, alarms={"levels": [{"quantity": "voc", "level": 500, "unit": "ppb"}]})
         live_ms = self.now_ms // HOUR * HOUR - HOUR
         clock = Clock(live_ms - _REHEARSED_HOURS * HOUR)
-        services = {"forecast": ForecastService}
-        with Gateway(site, clock, mqtt_port=0, web=False, ticking=False, services=services) as gateway:
+        with Gateway(site, clock, mqtt_port=0, ticking=False) as gateway:
             store, earlier = gateway.store, self._hours_ms[self._hours_ms < clock.now_ms]
             for name, latitude, longitude in self._places.itertuples():
-                store.boxes.place(name, latitude, longitude)
+                store.places.add(name, latitude, longitude)
             import_series(store, self._table(earlier), _UNITS | _WIND)
             history = NetworkHistory.from_table(
                 self._table(earlier[-30 * 24 :], 12), self._places, _UNITS | _WIND
@@ -104,7 +102,7 @@ class LargeSite:
             gateway.deliver(self._boxes[0].messages([self._span(month) for month in range(12)]))
             gateway.settle()
             # A running gateway maps old days in a fifth of its time, so waiting for it would take minutes.
-            gateway.services["forecast"].catch_up(clock())
+            gateway.leader.jobs.cycle.catch_up(clock.now_ms)
 
     def _span(self, months_ago: int) -> Routine:
         end_ms = self.now_ms - (1 + 30 * months_ago) * DAY

@@ -11,20 +11,14 @@ from sqlalchemy import select
 from support.fake_box import MINUTE, Clock, FakeBox, deliver
 from support.servers import free_port
 from support.webhook import serving_webhook
-from vocsense_gateway.alarms import queries, tables
-from vocsense_gateway.alarms.service import AlarmService
+from vocsense_gateway.alarms import queries
+from vocsense_gateway.alarms.monitor import LevelMonitor
 from vocsense_gateway.site import Site
+from vocsense_gateway.store import tables
 
 LEVEL = {"quantity": "voc", "level": 500, "unit": "ppb"}
 DUTY = {"name": "duty", "url": "http://127.0.0.1:9/unused"}
 DEGREES_PER_METRE = 1 / 111_195
-
-
-class Unposted(AlarmService):
-    """Without its threads, so that messages stay in the store and nothing happens between ticks."""
-
-    def _start(self):
-        pass
 
 
 class Plant:
@@ -38,24 +32,28 @@ class Plant:
         return self.clock.now_ms
 
     def restart(self):
-        self.service = Unposted(self.site, self.store, None)
+        self.monitor = LevelMonitor(self.store, self.settings)
 
     def box(self, name, east_m=0, north_m=0, **layout):
-        self.store.boxes.place(name, north_m * DEGREES_PER_METRE, east_m * DEGREES_PER_METRE)
+        self.store.places.add(name, north_m * DEGREES_PER_METRE, east_m * DEGREES_PER_METRE)
         return FakeBox(name, **layout)
 
     def send(self, box, values, flags=0, ago_ms=0, tick=True, **more):
         """Readings that ended `ago_ms` ago."""
         count = max(map(len, values.values())) if isinstance(values, dict) else len(values)
         start_ms = self.now - ago_ms - count * round(box.layout.period_s * 1000)
-        deliver(self.store, box, box.readings(start_ms, values, flags, **more), [self.service])
+        deliver(self.store, box, box.readings(start_ms, values, flags, **more), self.monitor)
         if tick:
-            self.service.tick(self.clock())
+            self.judge()
 
     def wait(self, minutes, tick=True):
         self.clock.now_ms += round(minutes * MINUTE)
         if tick:
-            self.service.tick(self.clock())
+            self.judge()
+
+    def judge(self):
+        while self.monitor.judge(self.now):
+            pass
 
     def incidents(self):
         return queries.incidents_during(self.store, 0, 2**62)

@@ -15,7 +15,8 @@ from vocsense_core.mqtt import Link
 from vocsense_edge.config import load_config
 from vocsense_edge.folder import BoxFolder
 from vocsense_edge.simulation import SimulatedBox
-from vocsense_gateway.alarms import locating, queries
+from vocsense_gateway.alarms import queries
+from vocsense_gateway.leaks import sources
 from vocsense_gateway.site import Site
 
 BOX = """
@@ -98,7 +99,7 @@ def test_span_gas_does_not_page_and_a_pid_at_its_rail_does(tmp_path, mosquitto, 
         assert (page["priority"], page["boxes"], page["site"]) == ("high", ["fence-1"], "Works")
         assert "at least" in page["details"][0]
         (letter,) = wait_until(lambda: mailbox, "the e-mail")
-        assert letter["Subject"] == "[Works] HIGH: voc above 500 ppb at fence-1"
+        assert letter["Subject"] == "[Works] HIGH: voc above 500 ppb as isobutylene at fence-1"
         ((_, trigger),) = wait_until(lambda: sampler.pump(0.1), "the sampler's trigger")
         assert json.loads(trigger)["incident"] == page["incident"]
         assert webhook.beats
@@ -118,7 +119,7 @@ def test_fog_over_the_fleet_does_not_page_and_a_leak_in_it_does(tmp_path, mosqui
         boxes = []
         for i, dirt_mv in enumerate([28, 35, 40, 32]):
             folder = box_folder(tmp_path, f"b{i}", mosquitto.port)
-            store.boxes.place(f"b{i}", 0, 200 * i * DEGREES_PER_METRE)
+            store.places.add(f"b{i}", 0, 200 * i * DEGREES_PER_METRE)
             box = SimulatedBox(folder, load_config(BoxFolder(folder)), start_s, fog(dirt_mv), seed=i)
             boxes.append(stack.enter_context(closing(box)))
 
@@ -141,7 +142,7 @@ def test_fog_over_the_fleet_does_not_page_and_a_leak_in_it_does(tmp_path, mosqui
         run_to(24)
         (page,) = wait_until(webhook.pages, "the page")
         assert (page["event"], page["priority"], page["boxes"][0]) == ("promoted", "high", "b1")
-        wait_until(lambda: locating.source(store), "the look for a source")
+        wait_until(lambda: sources.source(store), "the look for a source")
     assert "Traceback" not in (site.folder / "gateway.log").read_text()
 
 
@@ -152,7 +153,7 @@ def test_two_gateways_page_once_and_the_second_takes_over_an_unsent_page(
     link = Link("127.0.0.1", mosquitto.port, "box", [])
     with gateway(site, "first") as first, gateway(site, "second"), site.open_store() as store, closing(link):
         for name, longitude in ("a", 0), ("far", 1):
-            store.boxes.place(name, 0, longitude)
+            store.places.add(name, 0, longitude)
         a, far = FakeBox("a"), FakeBox("far")
         publish_until(link, a.messages(a.readings(store.now_ms() - 30_000, [900] * 3)), webhook.pages)
         webhook.statuses += [503] * 1000
@@ -165,5 +166,5 @@ def test_two_gateways_page_once_and_the_second_takes_over_an_unsent_page(
         subprocess.run([*VOCSENSE, "gateway", "test-alarm", site.folder], check=True)
         assert [page["boxes"] for page in webhook.pages()] == [["a"], ["far"]]
         assert webhook.pages()[1]["id"] == webhook.refused[0]["id"]
-        wait_until(lambda: locating.source(store, 2), "the look for a source")
+        wait_until(lambda: sources.source(store, 2), "the look for a source")
     assert "Traceback" not in (site.folder / "second.log").read_text()

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vocsense_gateway.alarms.episodes import Sample, absorb
-from vocsense_gateway.alarms.settings import Level
+from vocsense_gateway.config.alarms import Level
 
 LEVEL = Level(quantity="voc", level=500, unit="ppb")
 HOLD_MS = 300_000

@@ -1,16 +1,17 @@
 import pytest
 
-from support.fake_box import DAY, deliver
+from support.fake_box import DAY, MINUTE, deliver
 from tests.alarms.helpers import LEVEL
 from vocsense_core.flags import Flag
 from vocsense_core.records import Health
 from vocsense_gateway.alarms import conditions, queries
-from vocsense_gateway.alarms.health import HealthWatch
-from vocsense_gateway.fleet.tables import revocations
+from vocsense_gateway.alarms.health_alarms import HealthAlarms
+from vocsense_gateway.reports.fleet import fleet
+from vocsense_gateway.store.tables import revocations
 
 
 def watching(site):
-    watch = HealthWatch(site.store, site.settings, site.site.zone)
+    watch = HealthAlarms(site.site, site.store)
 
     def look(minutes=0):
         site.wait(minutes)
@@ -91,7 +92,7 @@ def test_a_misspelt_level_is_an_alarm(plant):
 def test_reported_findings_are_idempotent_and_a_flapping_one_is_told_once(plant):
     site = plant()
     for findings in [{("gateway", ""): "9 days left."}] * 2 + [{}, {("gateway", ""): "8 days left."}, {}]:
-        conditions.report(site.store, site.settings, "disk", findings, site.clock())
+        conditions.report(site.store, site.settings, "disk", findings, site.now)
         site.wait(5)
     site.wait(30)
     assert site.events() == ["opened", "ended"]
@@ -120,3 +121,16 @@ def test_a_level_that_no_reading_can_meet_is_an_alarm(plant, boxes):
     assert look(11) == {"benzene": ["setup"]}
     site.send(site.box("a", quantities={"benzene": "ppb"}), [1])
     assert look() == {}
+
+
+@pytest.mark.parametrize("ago_minutes", [0, 10])
+@pytest.mark.parametrize(
+    "flag", [0, Flag.FAULT, Flag.STUCK, Flag.OUT_OF_RANGE, Flag.POSSIBLY_BLIND, Flag.SPIKE]
+)
+def test_the_fleet_page_asks_for_a_visit_where_an_alarm_does(plant, flag, ago_minutes):
+    site = plant()
+    look = watching(site)
+    site.send(site.box("a"), [20], flag, ago_ms=ago_minutes * MINUTE)
+    look(0)
+    alarmed = bool(look(3))
+    assert alarmed == (fleet(site.site, site.store)[0].state == "alarm") == (flag not in (0, Flag.SPIKE))

@@ -4,7 +4,7 @@ from tests.alarms.helpers import DUTY, LEVEL
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag
 from vocsense_gateway.alarms import actions, queries
-from vocsense_gateway.alarms.courier import deliver_next
+from vocsense_gateway.alarms.notifier import deliver_next
 
 MANAGER = DUTY | {"name": "manager", "priority": "high", "after_minutes": 20}
 

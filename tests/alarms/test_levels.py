@@ -20,7 +20,7 @@ def test_a_plume_over_many_boxes_is_one_incident(plant, database, request):
         site.wait(1)
     (incident,) = site.incidents()
     assert (incident.boxes, incident.peak, incident.priority) == (["b2", "b1", "b0"], 902, "high")
-    assert incident.title == "voc above 500 ppb at b2 and 2 more"
+    assert incident.title == "voc above 500 ppb as isobutylene at b2 and 2 more"
     assert not incident.at_least
     assert site.events() == ["opened"]
     assert [m["boxes"] for m in site.told("mqtt") if m["event"] == "sample"] == [["b0"], ["b1"], ["b2"]]
@@ -126,7 +126,7 @@ def test_a_box_that_falls_silent_in_a_plume_does_not_clear_it(plant):
 
 def test_boxes_away_or_set_aside_raise_nothing(plant):
     site = plant()
-    site.store.boxes.place("away", None, None, away=True)
+    site.store.places.add("away", None, None, away=True)
     site.send(FakeBox("away"), LEAK)
     box = site.box("painted")
     site.store.overlays.flag("painted", site.now - HOUR, site.now + HOUR, reason="painting", who="t")

@@ -9,8 +9,8 @@ from support.servers import free_port, wait_until
 from tests.alarms.helpers import DUTY
 from vocsense_core.mqtt import Link
 from vocsense_gateway.alarms import actions, queries, routes
-from vocsense_gateway.alarms.courier import deliver_next
-from vocsense_gateway.alarms.health import HealthWatch
+from vocsense_gateway.alarms.health_alarms import HealthAlarms
+from vocsense_gateway.alarms.notifier import deliver_next, senders
 
 
 def post(site):
@@ -37,7 +37,7 @@ def test_a_dead_route_becomes_an_alarm_that_does_not_show_its_secret(plant, capl
     site.send(site.box("b"), [900] * 3)
     post(site)
     site.wait(11)
-    HealthWatch(site.store, site.settings, site.site.zone).check(site.now)
+    HealthAlarms(site.site, site.store).check(site.now)
     (alarm,) = queries.active_alarms(site.store)["duty"]
     assert alarm.text == "The server cannot be reached."
     assert "cannot be reached" in caplog.text and "hunter2" not in caplog.text
@@ -59,7 +59,7 @@ def test_a_note_stays_text_in_mail(plant, mailbox):
 
 
 def test_the_test_alarm_says_which_route_failed(plant, webhook, vocsense, mocker):
-    mocker.patch("vocsense_gateway.alarms.drill._TAKEN_S", 0)
+    mocker.patch("vocsense_gateway.alarms.route_test._TAKEN_S", 0)
     broken = [
         {"name": "odd", "url": "nonsense://127.0.0.1"},
         {"name": "mail", "url": f"mailto://127.0.0.1:{free_port()}?from=a@example.org"},
@@ -80,7 +80,7 @@ def test_the_test_alarm_says_which_route_failed(plant, webhook, vocsense, mocker
 
 @pytest.mark.parametrize(("words", "cause"), [([], "wake nobody"), (["--route", "x"], "no route 'x'")])
 def test_the_test_alarm_fails_without_a_route(plant, vocsense, mocker, words, cause):
-    mocker.patch("vocsense_gateway.alarms.drill._TAKEN_S", 0)
+    mocker.patch("vocsense_gateway.alarms.route_test._TAKEN_S", 0)
     assert cause in vocsense("gateway", "test-alarm", plant(routes=[]).site.folder, *words, status=1).output
 
 
@@ -88,11 +88,11 @@ def test_an_mqtt_event_is_sent_only_once_the_broker_has_acknowledged_it(plant, m
     site = plant()
     site.send(site.box("b"), [900] * 3)
     link = Link("127.0.0.1", mosquitto.port, "gateway")
-    site.service.publish = link.publish
+    publish = senders(site.site, link.publish)["mqtt"]
 
     def sent():
         with ThreadPoolExecutor() as thread:
-            done = thread.submit(deliver_next, site.store, "mqtt", site.service._publish)
+            done = thread.submit(deliver_next, site.store, "mqtt", publish)
             wait_until(lambda: link.pump(0.05) == [] and done.done(), "the attempt")
         assert done.result()
         return [d.sent_ms for d in queries.incident(site.store, 1).deliveries if d.sent_ms]

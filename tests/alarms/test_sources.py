@@ -7,8 +7,10 @@ import pytest
 from support.fake_box import DAY, HOUR
 from support.simulated import plumes
 from tests.alarms.helpers import DEGREES_PER_METRE, LEVEL
-from vocsense_gateway.alarms import drifting, fenceline, locating, queries
-from vocsense_gateway.importing import import_series
+from vocsense_gateway.alarms import conditions, queries
+from vocsense_gateway.health import drift
+from vocsense_gateway.ingest.importing import import_series
+from vocsense_gateway.leaks import fenceline, sources
 
 WIND = {"wind_speed": "m/s", "wind_direction": "degrees"}
 
@@ -36,9 +38,9 @@ def test_an_incident_is_located_from_boxes_that_share_a_mast(plant):
     for name, rows in series.items():
         site.send(site.box(name, *places[name], period_s=60), rows.value.repeat(5) + noise, tick=False)
     site.wait(0)
-    locating.refresh(site.site, site.store, site.clock())
+    sources.refresh(site.site, site.store, site.now)
     incident = queries.open_incidents(site.store)[0]
-    for found in locating.source(site.store), locating.source(site.store, incident.id):
+    for found in sources.source(site.store), sources.source(site.store, incident.id):
         assert miss_m(found.area, source) < min(100, found.area.radius_m)
         assert {plot.wind_from for plot in found.polars} == {"mast"}
     (plot,) = fenceline.polars(
@@ -58,11 +60,11 @@ def test_imported_hours_alone_give_plots_and_an_area(plant):
         hourly = [values.reshape(-1, 12).mean(axis=1) for values in (rows.value, rows.wind.speed)]
         columns[name] = dict(zip(["voc", *WIND], [*hourly, np.degrees(np.angle(angle)) % 360], strict=True))
     import_hours(site, {"box-0": columns["box-0"]}, WIND | {"voc": "ppb"})
-    locating.refresh(site.site, site.store, site.clock())
-    assert locating.source(site.store).area is None
+    sources.refresh(site.site, site.store, site.now)
+    assert sources.source(site.store).area is None
     import_hours(site, columns, WIND | {"voc": "ppb"})
-    locating.refresh(site.site, site.store, site.clock())
-    found = locating.source(site.store)
+    sources.refresh(site.site, site.store, site.now)
+    found = sources.source(site.store)
     assert miss_m(found.area, source) < 100
     assert len(found.polars) == 12
 
@@ -70,8 +72,8 @@ def test_imported_hours_alone_give_plots_and_an_area(plant):
 def test_without_wind_it_says_so(plant):
     site = plant()
     site.send(site.box("b"), [900] * 90)
-    locating.refresh(site.site, site.store, site.clock())
-    found = locating.source(site.store, 1)
+    sources.refresh(site.site, site.store, site.now)
+    found = sources.source(site.store, 1)
     assert (found.area, found.note) == (None, "No wind sensor serves these boxes.")
 
 
@@ -82,7 +84,8 @@ def test_a_box_that_has_lost_sensitivity_is_named(plant):
         site.box(f"b{i}", *place)
     columns = {f"b{i}": {"voc": column, "wind_direction": direction} for i, column in enumerate(means.T)}
     import_hours(site, columns, {"voc": "ppb", "wind_direction": "degrees"})
-    drifting.check(site.store, site.settings, site.now)
+    for kind, findings in drift.drift_findings(site.store, site.settings, site.now).items():
+        conditions.report(site.store, site.settings, kind, findings, site.now)
     ((box, (alarm,)),) = queries.active_alarms(site.store).items()
     assert (box, alarm.kind) == ("b0", "drift")
     assert 60 <= int(alarm.text.split("%")[0][-2:]) <= 80

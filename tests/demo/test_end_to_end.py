@@ -8,7 +8,9 @@ from support import servers
 from vocsense_analysis.tables import TableOptions, read_series
 from vocsense_core.units import conversion
 from vocsense_gateway.alarms import queries as alarms
-from vocsense_gateway.forecasting import queries as maps
+from vocsense_gateway.health.status import assess
+from vocsense_gateway.maps import queries as maps
+from vocsense_gateway.reports.map_view import hour_frame
 from vocsense_gateway.site import Site
 
 
@@ -72,7 +74,7 @@ def test_madrid_toluene_gives_a_grid_a_forecast_and_an_aggregation_map(vocsense,
         assert not layer.persistence
         assert len(layer.forecast_hours) >= 23
         for hour in (layer.newest_hour, layer.forecast_hours[-1]):
-            frame = maps.frame(store, layer.grid, "voc", hour)
+            frame = hour_frame(store, layer.grid, "voc", hour)
             assert 0.2 * last.min() < np.nanmean(frame.value) < 3 * last.max()
             assert np.isfinite(frame.index).sum() == np.isfinite(frame.value).sum() > 20
 
@@ -86,7 +88,7 @@ def test_the_demo_serves_a_simulated_map_with_a_forecast_and_the_leak(tmp_path):
         )
         assert httpx.get(f"http://127.0.0.1:{port}/healthz", trust_env=False, timeout=60).status_code == 200
         with Site(site).open_store() as store:
-            boxes = store.boxes.states()
+            boxes = assess(Site(site), store, store.now_ms())
             assert len(boxes) == 12
             assert all(box.newest.layout.simulated and not box.newest.flags[0, 0] for box in boxes)
             layer = next(layer for layer in maps.layers(store) if layer.quantity == "voc")

@@ -10,8 +10,8 @@ from support.fake_box import DAY, HOUR, T0, Clock, FakeBox, deliver
 from vocsense_core.calibrator import Score
 from vocsense_core.errors import VocsenseError
 from vocsense_core.units import molar_volume
-from vocsense_gateway.fleet.following import correct_followers, follow
-from vocsense_gateway.importing import import_series
+from vocsense_gateway.fleet.drift_correction import correct_followers, follow
+from vocsense_gateway.ingest.importing import import_series
 from vocsense_gateway.site import Site
 
 HOURS = 6 * 24
@@ -23,7 +23,7 @@ LATER = np.arange(HOURS) >= 48
 def store(tmp_path):
     with Site.create(tmp_path / "site").open_store(Clock(T0 + 7 * DAY)) as store:
         for name in ("a", "ref"):
-            store.boxes.place(name, 50, 4)
+            store.places.add(name, 50, 4)
         yield store
 
 
@@ -47,14 +47,14 @@ def test_an_offset_is_taken_out(store):
 
 @pytest.mark.parametrize("mover", ["a", "ref"])
 def test_a_reference_in_other_air_teaches_nothing(store, mover):
-    store.boxes.place(mover, 50.1, 4, since_ms=T0 + 2 * DAY)
+    store.places.add(mover, 50.1, 4, since_ms=T0 + 2 * DAY)
     assert np.abs(errors(store, TRUTH + 20 * LATER)).max() < 0.5
     assert "no longer beside ref" in correct_followers(store)["a", "voc"]
 
 
 def test_a_box_away_for_co_location_is_beside_its_reference(store):
-    store.boxes.place("a", 50.1, 4)
-    store.boxes.place("a", None, None, since_ms=1, away=True)
+    store.places.add("a", 50.1, 4)
+    store.places.add("a", None, None, since_ms=1, away=True)
     assert errors(store, TRUTH + 8)[-24:] == pytest.approx(-8, abs=1)
 
 

@@ -10,34 +10,34 @@ from vocsense_core import wire
 from vocsense_core.flags import Flag, Use
 from vocsense_core.records import CommandResult
 from vocsense_gateway.fleet import commands
-from vocsense_gateway.fleet.following import correct_followers
-from vocsense_gateway.importing import import_series
+from vocsense_gateway.fleet.drift_correction import correct_followers
+from vocsense_gateway.ingest.importing import import_series
 
 
 @pytest.fixture
-def gateway(vocsense, site):  # noqa: F811
+def gateway(vocsense, site):
     return lambda command, *words, status=0: (
         vocsense("gateway", command, site.folder, *words, status=status).output
     )
 
 
-def hourly(store, box, quantity, hours, use=Use.MEANS):  # noqa: F811
+def hourly(store, box, quantity, hours, use=Use.MEANS):
     return store.means.hourly(quantity, T0, T0 + hours * HOUR, use)[box].to_numpy()
 
 
-def test_a_moved_box_keeps_its_past_and_one_away_stays_off_the_map(gateway, store, tmp_path):  # noqa: F811
+def test_a_moved_box_keeps_its_past_and_one_away_stays_off_the_map(gateway, store, tmp_path):
     gateway("enroll", "a", "--latitude", 50, "--longitude", 4, "-o", tmp_path / "a.json")
     box = FakeBox("a", period_s=60)
     deliver(store, box, box.readings(T0, [10] * 240))
     gateway("move", "a", "--latitude", 51, "--longitude", -4, "--since", "2026-01-01T01:00")
     gateway("move", "a", "--away", "--since", "2026-01-01T02:00")
     gateway("move", "a", "--back", "--since", "2026-01-01T03:00")
-    assert [store.boxes.places(T0 + hour * HOUR)["a"].latitude for hour in (0, 1, 3)] == [50, 51, 51]
+    assert [store.places.at(T0 + hour * HOUR)["a"].latitude for hour in (0, 1, 3)] == [50, 51, 51]
     assert np.isnan(hourly(store, "a", "voc", 4, Use.MAP)).tolist() == [False, False, True, False]
     assert not np.isnan(hourly(store, "a", "voc", 4)).any()
 
 
-def test_recalibrating_redoes_the_means_keeps_faults_out_and_can_be_undone(gateway, store, tmp_path):  # noqa: F811
+def test_recalibrating_redoes_the_means_keeps_faults_out_and_can_be_undone(gateway, store, tmp_path):
     box = FakeBox("a", period_s=60, sensor="P1", calibration="z")
     deliver(store, box, box.readings(T0, [10] * 175 + [999] * 5, flags=[0] * 175 + [Flag.FAULT] * 5))
     before = hourly(store, "a", "voc", 3)
@@ -58,7 +58,7 @@ def test_recalibrating_redoes_the_means_keeps_faults_out_and_can_be_undone(gatew
     np.testing.assert_allclose(hourly(store, "a", "voc", 3), before)
 
 
-def test_a_raw_export_trains_as_it_is_and_following_takes_out_drift(gateway, vocsense, store, tmp_path):  # noqa: F811
+def test_a_raw_export_trains_as_it_is_and_following_takes_out_drift(gateway, vocsense, store, tmp_path):
     chance, hours = np.random.default_rng(1), 24 * 24
     truth = 20 + 10 * np.sin(np.arange(hours) / 3.82) + chance.gamma(2, 2, hours)
     drift = np.where(np.arange(hours) >= 14 * 24, 12, 0)
@@ -97,10 +97,12 @@ def test_a_raw_export_trains_as_it_is_and_following_takes_out_drift(gateway, voc
     assert correct_followers(store) == {}
 
 
-def test_commands_go_in_order_repeat_slowly_and_only_their_own_box_can_answer(store):  # noqa: F811
+def test_commands_go_in_order_repeat_slowly_and_only_their_own_box_can_answer(store):
     now, sent = [T0 / 1000], []
     store.clock = lambda: now[0]
-    courier = commands.Courier(store, lambda _, payload: sent.append(wire.decode_command(payload).id) or True)
+    sender = commands.CommandSender(
+        store, lambda _, payload: sent.append(wire.decode_command(payload).id) or True
+    )
     box, other = FakeBox("a"), FakeBox("b")
     (first,), (second,) = (commands.queue(store, ["a"], "rollback", quantity) for quantity in ("voc", "no2"))
 
@@ -109,7 +111,7 @@ def test_commands_go_in_order_repeat_slowly_and_only_their_own_box_can_answer(st
         if speaker:
             told = [CommandResult(T0, answer, True, "")] if answer else []
             deliver(store, speaker, [*speaker.readings(now[0] * 1000, [1]), *told])
-        courier.deliver()
+        sender.send_due()
         return sent
 
     assert after(1000) == []
@@ -120,14 +122,14 @@ def test_commands_go_in_order_repeat_slowly_and_only_their_own_box_can_answer(st
     assert after(100, box, first) == [first, first, second]
 
 
-def test_recalibrating_says_what_it_did_not_reach(gateway, store, tmp_path):  # noqa: F811
+def test_recalibrating_says_what_it_did_not_reach(gateway, store, tmp_path):
     box = FakeBox("a", period_s=60)
     deliver(store, box, box.readings(T0, [10] * 120))
     assert "no recalibrated VOC" in gateway(
         "recalibrate", "a", "--undo", "VOC", "--from", "2026-01-01", status=1
     )
     store.rollups.catch_up()
-    store.rollups.thin(T0, ["a"])
+    store.rollups.delete_readings(T0, ["a"])
     (tmp_path / "m.onnx").write_bytes(line_model(gain=2))
     for words in [tmp_path / "m.onnx"], ["--undo", "voc"]:
         assert "means stay as they are" in gateway("recalibrate", "a", *words, "--from", "2026-01-01")

@@ -6,14 +6,16 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from support.fake_box import DAY, Clock
 from support.servers import wait_until
 from vocsense_core import topics
 from vocsense_core.mqtt import Link
 from vocsense_edge.folder import BoxFolder
 from vocsense_gateway.alarms import queries
 from vocsense_gateway.fleet.authority import Authority, new_key, read_certificate, write_pair
+from vocsense_gateway.fleet.membership import expiring
 from vocsense_gateway.fleet.mosquitto import relocate
-from vocsense_gateway.fleet.service import FleetService
+from vocsense_gateway.runtime.daemon import Gateway
 
 
 def connected(link):
@@ -134,10 +136,10 @@ def test_mistakes_are_named(network, monkeypatch, words, status, cause):
 def test_expiry_opens_an_incident_for_each_holder(network):
     network.enroll("a")
     with network.site.open_store() as store:
-        service = FleetService(network.site, store, lambda *_: True)
-        service.tick(time.time() + 1700 * 86_400)
-        assert queries.open_incidents(store) == []
-        service.tick(time.time() + 1740 * 86_400)
+        assert expiring(network.site, store, store.now_ms() + 1700 * DAY) == {}
+    with Gateway(network.site, Clock(round(time.time() * 1000) + 1740 * DAY), ticking=False) as gateway:
+        gateway.settle()
+        store = gateway.store
         told = str([queries.incident(store, incident.id) for incident in queries.open_incidents(store)])
     assert all(f"certificate of {holder} is valid until" in told for holder in ("a", "broker", "gateway"))
 

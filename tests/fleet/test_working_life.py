@@ -44,7 +44,7 @@ def test_enrol_zero_span_capture_train_push_roll_back_recalibrate_renew_revoke(n
 
         def newest(wanted=lambda block: True):
             def found():
-                block = store.boxes.states()[0].newest
+                block = next(iter(store.readings.newest().values()), None)
                 return block if block and wanted(block) else None
 
             return servers.wait_until(found, "a reading")

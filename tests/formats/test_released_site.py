@@ -28,9 +28,9 @@ from vocsense_edge.config import load_config
 from vocsense_edge.folder import BoxFolder
 from vocsense_edge.simulation import SimulatedBox
 from vocsense_gateway.alarms import queries
-from vocsense_gateway.daemon import Gateway
+from vocsense_gateway.runtime.daemon import Gateway
 from vocsense_gateway.site import Site
-from vocsense_gateway.store import schema
+from vocsense_gateway.store import tables
 from vocsense_gateway.web.accounts import Accounts
 from vocsense_gateway.web.server import WebServer
 
@@ -86,7 +86,7 @@ def released(request, tmp_path, program):
 
 def test_it_has_today_s_tables_and_all_its_rows(released):
     with released.store.read() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), schema.all_tables()) == []
+        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
         for table, rows in released.seen["rows"].items():
             assert 0 < rows <= connection.scalar(text(f"SELECT count(*) FROM {table}")), table
 
@@ -104,7 +104,7 @@ def test_its_commands_and_exports_give_what_they_gave(released, vocsense):
 def test_its_api_gives_what_it_gave_to_the_same_users(released):
     secrets, server = (
         released.seen["secrets"],
-        WebServer(released.site, released.store, released.clock, port=0),
+        WebServer(released.site, released.store, port=0),
     )
     assert Accounts(released.store).user_of(secrets["session"], released.clock(), 60).name == "wall"
     server.start()
@@ -125,7 +125,7 @@ def test_its_gateway_carries_on(released):
     site, clock, store = released.site, released.clock, released.store
     (leak,) = (one for one in queries.open_incidents(store) if one.kind == "level")
     box = FakeBox("east", {"voc": "ppb", "pm25": "µg/m³"}, 60)
-    with Gateway(site, clock, web=False, mqtt_port=0, ticking=False) as gateway:
+    with Gateway(site, clock, mqtt_port=0, ticking=False) as gateway:
         gateway.settle()
         assert queries.incident(store, leak.id).incident.peak == 9000
         start_ms = clock.now_ms
@@ -141,7 +141,7 @@ def test_its_gateway_carries_on(released):
 def test_a_box_delivers_its_whole_backlog(vocsense, tmp_path):
     seen, site = unpack("box.tar.xz", tmp_path / "box"), Site.create(tmp_path / "site")
     config, clock = load_config(BoxFolder(tmp_path / "box")), Clock(seen["now_ms"])
-    with Gateway(site, clock, web=False, mqtt_port=0, ticking=False) as gateway:
+    with Gateway(site, clock, mqtt_port=0, ticking=False) as gateway:
         uplink = msgspec.structs.replace(config.uplink, port=gateway.mqtt_port)
         box = SimulatedBox(tmp_path / "box", msgspec.structs.replace(config, uplink=uplink), clock())
         box.drain()

@@ -1,13 +1,20 @@
 """A small simulated network, fed to a real store by the hour."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
+from sqlalchemy import select
 
 from vocsense_analysis.projection import Projection
-from vocsense_gateway.forecasting import queries
-from vocsense_gateway.forecasting.service import ForecastService
-from vocsense_gateway.importing import import_series
+from vocsense_gateway.forecasts.latest import latest_forecast
+from vocsense_gateway.forecasts.scoring import issued_codec
+from vocsense_gateway.ingest.importing import import_series
+from vocsense_gateway.maps import queries
+from vocsense_gateway.reports.map_view import hour_frame
+from vocsense_gateway.runtime.cycle import ForecastCycle
 from vocsense_gateway.site import Site
+from vocsense_gateway.store import tables
 
 START = 20_000 * 24  # a midnight, in hours since 1970
 HERE = Projection(51.9, 4.3)
@@ -46,10 +53,10 @@ class Network:
 
     def restart(self):
         self.site = Site(self.site.folder)
-        self.service = ForecastService(self.site, self.store, lambda *_, **__: True)
+        self.cycle = ForecastCycle(self.site, self.store)
 
     def place(self, box, point, since=-START, **options):
-        self.store.boxes.place(
+        self.store.places.add(
             box, *map(float, HERE.to_degrees(point)), round(seconds(since) * 1000), **options
         )
 
@@ -60,10 +67,39 @@ class Network:
     def run(self, hour):
         self.now = seconds(hour)
         self.store.rollups.catch_up()
-        self.service.catch_up(self.now)
+        self.cycle.catch_up(round(self.now * 1000))
 
     def frame(self, hour, levels=(), grid="site", quantity="voc"):
-        return queries.frame(self.store, grid, quantity, seconds(hour), levels)
+        return hour_frame(self.store, grid, quantity, seconds(hour), levels)
+
+    def latest(self, quantity="voc", levels=(), box=None):
+        """The newest forecast, of every box or of one; None where there is none."""
+        found = latest_forecast(self.store, quantity)
+        forecast = found and found.latest.forecast
+        if not found or box not in (None, *forecast.stations):
+            return None
+        row = slice(None) if box is None else forecast.stations.index(box)
+        if np.isnan(forecast.value[row]).all():
+            return None
+        lower, upper = ({c: forecast.interval(c)[side][row] for c in (90, 95, 99)} for side in (0, 1))
+        return SimpleNamespace(
+            **found._asdict(),
+            origin=forecast.origin * 3600,
+            stations=forecast.stations,
+            forecast=forecast,
+            hours=found.latest.hours,
+            unit=found.latest.unit,
+            value=forecast.value[row],
+            lower=lower,
+            upper=upper,
+            chance={level: forecast.probability(level)[row] for level in levels},
+        )
+
+    def issued(self, hour):
+        """What each model said from that hour."""
+        with self.store.read() as connection:
+            query = select(tables.issued.c.forecast).where(tables.issued.c.origin == START + hour)
+            return [issued_codec.decode(data) for data in connection.scalars(query)]
 
     def trend(self, end, grid="site", quantity="voc"):
         return queries.trend(self.store, grid, quantity, seconds(0), seconds(end))

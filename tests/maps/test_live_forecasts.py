@@ -10,8 +10,9 @@ from vocsense_analysis.forecast.runtime import Forecaster
 from vocsense_analysis.tables import write_table
 from vocsense_core.models import sealed
 from vocsense_core.units import conversion
-from vocsense_gateway.forecasting import queries
-from vocsense_gateway.forecasting.service import ForecastService
+from vocsense_gateway.forecasts import scoring
+from vocsense_gateway.maps import queries
+from vocsense_gateway.runtime.cycle import ForecastCycle
 from vocsense_gateway.store.database import LeaseLost
 from vocsense_gateway.store.tables import quantities
 
@@ -45,8 +46,8 @@ def test_the_live_forecast_equals_the_backtests_and_is_scored_as_it_is(
         network.now = seconds(origin + 1)
         if origin == first + 5:
             network.restart()
-        network.service.tick(network.now, 0)
-        found = queries.outlook(network.store, "voc")
+        network.cycle.tick(round(network.now * 1000), 0)
+        found = network.latest()
         for (i, j), value in np.ndenumerate(found.value):
             key = found.origin, found.stations[i], found.forecast.horizons[j]
             live.append((*key, value, found.lower[90][i, j], found.upper[90][i, j]))
@@ -70,7 +71,7 @@ def test_the_live_forecast_equals_the_backtests_and_is_scored_as_it_is(
     origins, boxes = (rows["origin"] - seconds(0)) // 3600, rows["station"].map(list(FENCE).index)
     rows["truth"] = np.pad(values, ((0, 6), (0, 0)), constant_values=np.nan)[origins + rows["horizon"], boxes]
     rows["last"] = pd.DataFrame(values).ffill().to_numpy()[origins, boxes]
-    skills = queries.skill(network.store, "voc")
+    skills = scoring.skill(network.store, "voc")
     for skill, (horizon, due) in zip(skills, rows.dropna().groupby("horizon"), strict=True):
         misses = due["forecast"] - due["truth"]
         assert (skill.horizon, skill.count) == (horizon, len(due))
@@ -80,7 +81,7 @@ def test_the_live_forecast_equals_the_backtests_and_is_scored_as_it_is(
         assert skill.persistence_mae == pytest.approx((due["last"] - due["truth"]).abs().mean(), rel=1e-4)
         assert skill.coverage90 == due["truth"].between(due["lower90"], due["upper90"]).mean()
     assert skills[-1].mae < skills[-1].persistence_mae
-    assert {skill.day for skill in queries.daily_skill(network.store, "voc")} == {seconds(720), seconds(744)}
+    assert {skill.day for skill in scoring.daily_skill(network.store, "voc")} == {seconds(720), seconds(744)}
 
 
 def test_backlog_corrects_the_scores_and_the_newest_forecast_but_not_an_earlier_one(networks, model_file):
@@ -90,14 +91,14 @@ def test_backlog_corrects_the_scores_and_the_newest_forecast_but_not_an_earlier_
     network.run(98)
     network.add(98, values[98:99, :4], list(FENCE)[:4])
     network.run(99)
-    (earlier,) = queries.issued(network.store, "voc", seconds(97)).values()
-    assert queries.skill(network.store, "voc")[0].count == 4
+    (earlier,) = network.issued(97)
+    assert scoring.skill(network.store, "voc")[0].count == 4
 
     network.add(96, 2 * values[96:99, 4:], list(FENCE)[4:])
     network.run(99.5)
-    assert queries.skill(network.store, "voc")[0].count == 8
-    (kept,) = queries.issued(network.store, "voc", seconds(97)).values()
-    (newest,) = queries.issued(network.store, "voc", seconds(98)).values()
+    assert scoring.skill(network.store, "voc")[0].count == 8
+    (kept,) = network.issued(97)
+    (newest,) = network.issued(98)
     assert kept.value.tolist() == earlier.value.tolist()
     assert newest.last_measured[4:] == pytest.approx(2 * values[98, 4:])
 
@@ -108,7 +109,7 @@ def test_a_dropped_model_is_taken_up_once_it_is_whole_and_can_be_withdrawn(netwo
     dropped = network.site.folder / "models" / "new.onnx"
     dropped.write_bytes(data[: len(data) // 2])
     network.run(50)
-    assert queries.outlook(network.store, "voc").persistence
+    assert network.latest().persistence
     assert "new.onnx is not an ONNX model, or is damaged or cut short" in queries.problems(network.store)[0]
 
     dropped.write_bytes(data)
@@ -118,12 +119,12 @@ def test_a_dropped_model_is_taken_up_once_it_is_whole_and_can_be_withdrawn(netwo
     assert layer.forecast_hours == tuple(seconds(49 + horizon) for horizon in (1, 2, 3, 6))
     assert queries.problems(network.store) == []
     assert (dropped.parent / "deployed" / f"{model_id}.onnx").read_bytes() == data
-    band = queries.band(network.store, "fence-2", "voc")
+    band = network.latest(box="fence-2")
     assert at(network.frame(55), FENCE["fence-2"]) == pytest.approx(band.value[-1])
 
     vocsense("gateway", "deploy", network.site.folder, "--withdraw", "VOC")
     network.run(50)
-    assert queries.outlook(network.store, "voc").persistence
+    assert network.latest().persistence
     assert [e.action for e in network.store.audit.entries(subject="voc")] == [
         "deploy forecaster",
         "withdraw forecaster",
@@ -139,8 +140,8 @@ def test_a_model_in_other_units_is_converted_at_the_sites_temperature(networks, 
         said = vocsense("gateway", "deploy", network.site.folder, model_file).output
         network.run(50)
     assert "converted from the site's ppb to the model's µg/m³" in said
-    expected = queries.outlook(in_mass.store, "voc").value * scale
-    assert queries.outlook(in_ppb.store, "voc").value == pytest.approx(expected, rel=2e-3)
+    expected = in_mass.latest().value * scale
+    assert in_ppb.latest().value == pytest.approx(expected, rel=2e-3)
 
 
 @pytest.mark.parametrize(
@@ -159,7 +160,7 @@ def test_a_model_that_does_not_fit_is_refused(networks, model_file, vocsense, tm
     unfit = edited(model_file, tmp_path / "unfit.onnx", old, new)
     assert cause in vocsense("gateway", "deploy", network.site.folder, unfit, status=1).output
     network.run(2)
-    assert queries.outlook(network.store, "voc").persistence
+    assert network.latest().persistence
 
 
 def test_a_model_that_turns_out_not_to_fit_and_a_bad_weather_file_do_not_stop_the_forecast(
@@ -177,20 +178,19 @@ def test_a_model_that_turns_out_not_to_fit_and_a_bad_weather_file_do_not_stop_th
     )
     network.restart()
     network.run(2)
-    assert queries.outlook(network.store, "voc").persistence
+    assert network.latest().persistence
     model, weather = queries.problems(network.store)
     assert "cannot be converted" in model and "weather.csv" in weather
 
 
 def test_two_gateways_never_double_a_forecast(network):
     former, latter = (
-        ForecastService(network.site, network.store.fenced(network.store.count("term")), None)
-        for _ in range(2)
+        ForecastCycle(network.site, network.store.fenced(network.store.count("term"))) for _ in range(2)
     )
     network.add(0, air(3))
     with pytest.raises(LeaseLost):
         former.tick(seconds(3))
-    assert queries.outlook(network.store, "voc") is None
+    assert network.latest() is None
     latter.tick(seconds(3))
     network.run(3)  # a third takes over within the hour
     with network.store.read() as connection:
@@ -222,7 +222,7 @@ def test_time_counts_every_hour_of_a_forecast_that_skips_horizons(networks, mode
     shutil.copy(model_file, network.site.folder / "models")
     network.add(0, air(72)[:70])  # ends as the daily cycle starts to rise
     network.run(70)
-    band = queries.band(network.store, "fence-0", "voc")
+    band = network.latest(box="fence-0")
     assert (np.diff([at(network.frame(69), FENCE["fence-0"]), *band.value]) > 0).all()
     frames = [network.frame(69 + horizon) for horizon in (0, 1, 2, 3, 6)]
     assert np.diff([at(frame, FENCE["fence-0"], frame.duration) for frame in frames]).tolist() == [1, 1, 1, 3]

@@ -5,7 +5,11 @@ from support.fake_box import FakeBox, deliver
 from tests.maps.network import FENCE, HERE, air, at, seconds
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag
-from vocsense_gateway.forecasting import queries
+from vocsense_gateway.forecasts import scoring
+from vocsense_gateway.maps import frames as maps_frames
+from vocsense_gateway.maps import queries
+from vocsense_gateway.maps.frames import live_frame
+from vocsense_gateway.reports.map_view import hour_frame
 from vocsense_gateway.site import Site
 
 
@@ -23,13 +27,15 @@ def test_closed_hours_are_mapped_and_a_new_site_gets_a_labelled_persistence_fore
     assert layer.persistence and layer.model.startswith("persistence")
     assert layer.forecast_hours == tuple(seconds(hour) for hour in range(2, 26))
     assert layer.method == min(layer.map_errors, key=layer.map_errors.get)
-    frames = queries.frames(network.store, "site", "voc", seconds(0), seconds(4), [60])
+    frames = maps_frames.frames(network.store, "site", "voc", seconds(0), seconds(4), [60])
     assert [frame.horizon for frame in frames] == [0, 0, 1, 2]
     for frame, expected in zip(frames, values[[0, 1, 1, 1]], strict=True):
         assert [at(frame, point) for point in FENCE.values()] == pytest.approx(expected)
         assert frame.value.shape == (frame.grid.rows, frame.grid.columns)
-    band = queries.band(network.store, "fence-0", "voc", [60])
-    assert at(frames[3], FENCE["fence-0"], frames[3].chance[60]) == pytest.approx(band.chance[60][1])
+    band = network.latest(box="fence-0", levels=[60])
+    assert at(frames[3], FENCE["fence-0"], network.frame(3, [60]).chance[60]) == pytest.approx(
+        band.chance[60][1]
+    )
     assert at(frames[3], FENCE["fence-0"], frames[3].upper) == pytest.approx(band.upper[90][1], rel=1e-5)
     assert (band.lower[99] < band.lower[90]).all() and (band.upper[95] > band.upper[90]).all()
 
@@ -103,7 +109,7 @@ def test_a_box_that_joins_widens_the_grid_and_time_carries_over(networks):
     assert (at(frame, (3_000, 0)), at(frame, (3_000, 0), frame.duration)) == (300, 1)
     assert at(frame, FENCE["fence-4"], frame.duration) == 31
     assert np.isnan(at(frame, (1_800, 0)))
-    assert queries.band(network.store, "gate", "voc").value[0] == pytest.approx(300)
+    assert network.latest(box="gate").value[0] == pytest.approx(300)
 
 
 def test_a_moved_box_leaves_its_earlier_hours_at_the_earlier_place(network):
@@ -115,7 +121,7 @@ def test_a_moved_box_leaves_its_earlier_hours_at_the_earlier_place(network):
     network.run(4)
     assert at(network.frame(2), FENCE["fence-0"]) == 402
     assert np.nanmax(network.frame(3).value) == 20  # the hour of the move belongs to neither place
-    assert queries.band(network.store, "fence-0", "voc") is None
+    assert network.latest(box="fence-0") is None
     network.add(4, values[4:])
     network.run(6)
     assert at(network.frame(5), (0, 0)) == 31
@@ -163,8 +169,8 @@ def test_flagging_hours_takes_them_off_the_maps_and_the_forecast_until_it_is_und
         "fence-0", seconds(0) * 1000, seconds(2) * 1000, reason="paint", who="t"
     )
     network.run(2)
-    assert queries.frames(network.store, "site", "voc", seconds(0), seconds(30)) == []
-    assert queries.outlook(network.store, "voc") is None
+    assert maps_frames.frames(network.store, "site", "voc", seconds(0), seconds(30)) == []
+    assert network.latest() is None
     network.store.overlays.unflag(period, who="t")
     network.run(2)
     assert at(network.frame(5), FENCE["fence-0"]) == pytest.approx(500)
@@ -214,7 +220,7 @@ def test_a_misplaced_box_a_grid_too_large_and_a_misspelt_quantity_are_named(netw
         {"name": "fine", "cell_m": 50, "area": {"south": 51, "west": 4, "north": 52, "east": 5}},
     ]
     network = networks(forecast={"grids": grids, "quantities": ["voc", "tolune"]})
-    network.store.boxes.place("swapped", 4.3, 51.9)
+    network.store.places.add("swapped", 4.3, 51.9)
     network.add(0, air(2, 9), [*FENCE, "swapped"])
     network.run(2)
     assert network.frame(1).grid.cell_m == 50
@@ -231,28 +237,26 @@ def test_the_live_map_shows_a_leak_before_any_hour_has_closed(networks):
     network.add(0, air(1))
     network.run(0.2)
     newest = dict.fromkeys(FENCE, 20.0) | {"fence-1": 5_000.0, "unplaced": 9e9}
-    frame = queries.live_frame(network.store, "site", "voc", newest, network.now, [500])
+    frame = live_frame(network.store, "site", "voc", newest, network.now, [500])
     assert np.nanmax(frame.value) == at(frame, FENCE["fence-1"]) == 5_000
     network.add(0, np.full((3, 8), 100))
     network.run(3.5)
-    frame = queries.live_frame(network.store, "site", "voc", newest, network.now)
+    frame = live_frame(network.store, "site", "voc", newest, network.now)
     assert (frame.grid, at(frame, FENCE["fence-1"], frame.index)) == (network.frame(2).grid, 3)
-    frame = queries.live_frame(network.store, "site", "voc", newest | {"fence-2": 5_000.0}, network.now)
+    frame = live_frame(network.store, "site", "voc", newest | {"fence-2": 5_000.0}, network.now)
     assert frame.method == "idw" and at(frame, np.mean([FENCE["fence-1"], FENCE["fence-2"]], axis=0)) > 4_000
 
 
-def test_queries_of_nothing_give_nothing_and_too_much_is_refused(network):
+def test_queries_of_nothing_give_nothing(network):
     network.run(1)
     store = network.store
-    assert (queries.layers(store), queries.skill(store, "voc"), queries.band(store, "x", "voc")) == (
+    assert (queries.layers(store), scoring.skill(store, "voc"), network.latest()) == (
         [],
         [],
         None,
     )
     assert network.frame(0) is None and network.trend(5).hours.size == 0
-    assert queries.frame(store, "site", "voc", 1e30) is None
-    with pytest.raises(VocsenseError, match="240 hours"):
-        queries.frames(store, "site", "voc", 0, seconds(0))
+    assert hour_frame(store, "site", "voc", 1e30) is None
 
 
 @pytest.mark.parametrize(

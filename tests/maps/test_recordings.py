@@ -3,8 +3,10 @@ import pandas as pd
 import pytest
 
 from support.servers import wait_until
-from vocsense_gateway.daemon import Gateway
-from vocsense_gateway.forecasting import queries
+from vocsense_gateway.forecasts.latest import latest_forecast
+from vocsense_gateway.maps import frames as maps_frames
+from vocsense_gateway.maps import queries
+from vocsense_gateway.runtime.daemon import Gateway
 from vocsense_gateway.site import Site
 
 
@@ -25,11 +27,11 @@ def test_madrids_toluene_gives_a_grid_a_forecast_and_an_aggregation_map(data, vo
     last = readings[readings["time"] == readings["time"].iloc[-1]]
     newest = pd.Timestamp(last["time"].iloc[0]).timestamp()
 
-    with Gateway(Site(folder), mqtt_port=0, web=False) as gateway:
+    with Gateway(Site(folder), mqtt_port=0) as gateway:
         store = gateway.store
-        wait_until(lambda: queries.outlook(store, "toluene"), "a forecast")
+        wait_until(lambda: latest_forecast(store, "toluene"), "a forecast")
         (layer,) = queries.layers(store)
-        frames = queries.frames(store, "site", "toluene", newest - 7 * 86_400, newest + 25 * 3600)
+        frames = maps_frames.frames(store, "site", "toluene", newest - 7 * 86_400, newest + 25 * 3600)
         with store.read() as connection:
             assert not connection.exec_driver_sql("SELECT count(*) FROM alarms").scalar()
 

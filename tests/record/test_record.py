@@ -7,11 +7,12 @@ import pytest
 from support.fake_box import DAY, HOUR, MINUTE, T0, deliver
 from vocsense_core.flags import Flag
 from vocsense_core.records import Gap, GasPoint, Routine
-from vocsense_gateway.alarms import actions, queries
-from vocsense_gateway.record import changes, checks
-from vocsense_gateway.record.certificates import certificate
-from vocsense_gateway.record.period import period_report
-from vocsense_gateway.record.wear import wear
+from vocsense_gateway.alarms import actions, conditions, queries
+from vocsense_gateway.health import checks
+from vocsense_gateway.health.wear import wear
+from vocsense_gateway.reports.certificates import certificate
+from vocsense_gateway.reports.period import period_report
+from vocsense_gateway.runtime import settings_log
 from vocsense_gateway.site import Site
 
 
@@ -71,7 +72,9 @@ def test_a_failed_check_marks_data_suspect_from_the_last_pass_to_the_next_even_i
 
     def suspect(*routines):
         deliver(site.store, box, routines)
-        checks.follow(site.store, site.settings, site.now)
+        conditions.report(
+            site.store, site.settings, "failed_check", checks.mark_failed_checks(site.store), site.now
+        )
         return np.flatnonzero(hours_of(site)["flags"] & int(Flag.SUSPECT)).tolist()
 
     deliver(site.store, box, box.readings(T0, [10] * 360))
@@ -89,10 +92,10 @@ def test_a_failed_check_marks_data_suspect_from_the_last_pass_to_the_next_even_i
 def test_a_changed_level_is_logged_once(plant):
     site = plant()
     for _ in range(2):
-        changes.log_levels(site.site, site.store)
+        settings_log.log_settings(site.site, site.store)
     path = site.site.folder / "gateway.toml"
     path.write_text(path.read_text().replace("level = 500", "level = 800"))
-    changes.log_levels(Site(site.site.folder), site.store)
+    settings_log.log_settings(Site(site.site.folder), site.store)
     logged = [(entry.action, entry.detail.split()[2]) for entry in site.store.audit.entries(subject="levels")]
     assert logged == [("set level", "500"), ("remove level", "500"), ("set level", "800")]
 
@@ -145,7 +148,7 @@ def test_the_report_of_a_day(plant, vocsense, tmp_path):
     readings = box.readings(T0, values, np.where(hour == 3, Flag.FAULT, 0))
     kept = [reading for reading, h in zip(readings, hour, strict=True) if h not in (6, 7, 12)]
     lost = Gap(T0 + 6 * HOUR, T0 + 8 * HOUR, 120, "The outbox was full")
-    deliver(site.store, box, [*kept, lost, routine("r1", T0 + HOUR)], [site.service])
+    deliver(site.store, box, [*kept, lost, routine("r1", T0 + HOUR)], site.monitor)
     site.wait(0)
     actions.acknowledge(site.store, site.settings, 1, "Ops", "<i>Seal</i> replaced")
     site.store.overlays.flag("b", T0 + 15 * HOUR, T0 + 16 * HOUR, reason="Painting", who="Ops")
@@ -160,7 +163,7 @@ def test_the_report_of_a_day(plant, vocsense, tmp_path):
         ["2026-01-01 15:00 UTC", "1", "Painting (Ops)"],
         ["2026-01-01 00:00 UTC", "24", "Not yet in service"],
     ]
-    assert ["b", "voc 500 ppb", "2026-01-01 20:00 UTC", "60", "900 ppb", "high", "1"] in rows
+    assert ["b", "voc 500 ppb as isobutylene", "2026-01-01 20:00 UTC", "60", "900 ppb", "high", "1"] in rows
     (limit,) = [row[-1] for row in rows if "minute means" in row]
     assert float(limit) == pytest.approx(5.3, abs=0.5)
     assert "&lt;i&gt;Seal" in page and any(row[:1] == ["r1"] for row in rows)
@@ -180,9 +183,9 @@ def test_a_quarter_has_its_clock_change_and_a_bad_period_is_refused(plant, vocse
 def test_hours_away_from_the_site_are_a_gap_and_no_exceedance(plant):
     site = plant()
     box, hour = site.box("b", period_s=60), np.arange(1440) // 60
-    site.store.boxes.place("b", None, None, since_ms=T0 + 18 * HOUR, away=True)
+    site.store.places.add("b", None, None, since_ms=T0 + 18 * HOUR, away=True)
     deliver(site.store, box, box.readings(T0, np.where(hour < 18, 30, 900)))
     rows = rows_of(period_report(site.site, site.store, T0, T0 + DAY).html())
     assert ["b", "all", "2026-01-01 18:00 UTC", "6", "Away for co-location"] in rows
-    assert ["b", "voc (ppb)", "30", "30", "30", "75", "0"] in rows
-    assert not any("voc 500 ppb" in row for row in rows)
+    assert ["b", "voc (ppb as isobutylene)", "30", "30", "30", "75", "0"] in rows
+    assert not any("voc 500 ppb as isobutylene" in row for row in rows)

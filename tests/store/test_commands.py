@@ -13,8 +13,9 @@ from vocsense_analysis.tables import read_series
 from vocsense_core import topics
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag
-from vocsense_gateway import exporting
+from vocsense_core.times import parse_time
 from vocsense_gateway.ingest.ingest import Ingest
+from vocsense_gateway.reports import exports
 from vocsense_gateway.site import Site
 
 READINGS = """\
@@ -91,19 +92,19 @@ def test_plain_text_off_loopback_can_be_asked_for(tmp_path):
 
 
 def test_times_are_in_the_site_s_zone_and_doubtful_ones_refused(plain):
-    assert plain.time_ms("2026-01-01") == plain.time_ms("2025-12-31T23:00Z") == T0 - HOUR
+    assert parse_time("2026-01-01", plain.zone) == parse_time("2025-12-31T23:00Z", plain.zone) == T0 - HOUR
     for text, cause in (
         ("2026-10-25T02:30", "offset"),
         ("2026-03-29T02:30", "offset"),
         ("1/2/26", "not a time"),
     ):
         with pytest.raises(VocsenseError, match=cause):
-            plain.time_ms(text)
+            parse_time(text, plain.zone)
 
     @given(st.text() | st.datetimes().map(str))
     def any_text(text):
         try:
-            assert plain.time_ms(text) >= 0
+            assert parse_time(text, plain.zone) >= 0
         except VocsenseError as error:
             assert text in str(error) or repr(text) in str(error)
 
@@ -143,11 +144,11 @@ def test_an_export_of_simulated_boxes_says_so(plain, vocsense, tmp_path):
 def test_each_place_of_a_moved_box_is_a_station_of_its_own(plain, tool, tmp_path):
     with plain.open_store() as store:
         for hour, latitude in enumerate([50, 51, None, 52, 51]):
-            store.boxes.place("a", latitude, 4, hour and T0 + hour * HOUR, away=latitude is None)
+            store.places.add("a", latitude, 4, hour and T0 + hour * HOUR, away=latitude is None)
         box = FakeBox("a", period_s=3600)
         deliver(store, box, box.readings(T0, [50, 51, 0, 52, 51]))
     places = tmp_path / "places.csv"
-    rows = [line.split(",")[1:] for line in tool.export(plain, "--hourly", "--stations", places)[1:]]
+    rows = [line.split(",")[1:3] for line in tool.export(plain, "--hourly", "--stations", places)[1:]]
     assert rows == [["a@1", "50"], ["a", "51"], ["a", ""], ["a@2", "52"], ["a", "51"]]
     assert places.read_text().splitlines()[1:] == ["a,51,4", "a@1,50,4", "a@2,52,4"]
     assert tool.export(plain, "--stations", places, "--to", "2026-01-01T01:00Z")[1].split(",")[1] == "a"
@@ -155,7 +156,7 @@ def test_each_place_of_a_moved_box_is_a_station_of_its_own(plain, tool, tmp_path
 
 
 def test_a_real_network_survives_the_round_trip_in_many_parts(plain, tool, data, tmp_path, monkeypatch):
-    monkeypatch.setattr(exporting, "_CELLS", 5000)
+    monkeypatch.setattr(exports, "_CELLS", 5000)
     source = pd.read_csv(data / "network/madrid/readings.csv.gz", dtype={"station": str}, nrows=3000)
     tool.load(plain, source.to_csv(index=False))
     tool.export(plain, "--hourly")
@@ -202,10 +203,10 @@ def test_imported_hours_give_way_to_measured_ones_and_can_be_flagged(site, store
     box = FakeBox("a")
     deliver(store, box, box.readings(T0, [2] * 400))
     assert store.means.hourly("voc", T0, T0 + 3 * HOUR)["a"].tolist() == [2, 1, 1]
-    _, cursor = store.means.changed()
+    _, cursor = store.changes.since()
     number = store.overlays.flag("a", T0 + 150 * MINUTE, T0 + DAY, reason="a test", who="tester")
     assert store.means.hours(T0, T0 + DAY)["left_out"].tolist() == [0, 0, Flag.INVALIDATED]
-    assert T0 + 2 * HOUR in store.means.changed(cursor)[0]
+    assert T0 + 2 * HOUR in store.changes.since(cursor)[0]
     store.overlays.unflag(number, who="tester")
     assert store.means.hours(T0, T0 + DAY)["mean"].tolist() == [2, 1, 1]
 
@@ -220,24 +221,24 @@ def test_exports_carry_flags_calibration_ids_and_evidence(plain, tool):
         store.overlays.recalibrate("a", block, "voc", "c2", [30], [2], [0])
 
     assert tool.export(plain) == [
-        "time,station,voc (ppb),voc_uncertainty (ppb),voc_flags,voc_calibration",
-        "2026-01-01T00:00:00+00:00,a,10.1,1,spike uncalibrated,c1",
-        "2026-01-01T00:30:00+00:00,a,30,2,,c2",
-        "2026-01-01T01:00:00+00:00,a,,1,fault,c1",
+        "time,station,voc (ppb),voc_uncertainty (ppb),voc_flags,voc_calibration,voc_gas",
+        "2026-01-01T00:00:00+00:00,a,10.1,1,spike uncalibrated,c1,isobutylene",
+        "2026-01-01T00:30:00+00:00,a,30,2,,c2,isobutylene",
+        "2026-01-01T01:00:00+00:00,a,,1,fault,c1,isobutylene",
     ]
-    assert tool.export(plain, "--original")[2] == "2026-01-01T00:30:00+00:00,a,20,1,,c1"
+    assert tool.export(plain, "--original")[2] == "2026-01-01T00:30:00+00:00,a,20,1,,c1,isobutylene"
     assert tool.export(plain, "--raw", "--box=a")[:2] == [
-        "time,pid_mv (mV),voc (ppb),flags,voc_serial",
-        "2026-01-01T00:00:00+00:00,65.5,9,spike uncalibrated,0012",
+        "time,pid_mv (mV),voc (ppb),flags,voc_serial,voc_gas",
+        "2026-01-01T00:00:00+00:00,65.5,9,spike uncalibrated,0012,isobutylene",
     ]
     assert tool.export(plain, "--hourly", "--flags")[1:] == [
-        "2026-01-01T00:00:00+00:00,a,20.05,10.1,30,1.5,1,spike uncalibrated,,c1 c2",
-        "2026-01-01T01:00:00+00:00,a,,,,,0,,fault,",
+        "2026-01-01T00:00:00+00:00,a,20.05,10.1,30,1.5,1,spike uncalibrated,,c1 c2,isobutylene",
+        "2026-01-01T01:00:00+00:00,a,,,,,0,,fault,,isobutylene",
     ]
-    assert tool.export(plain, "--minutes", "--box=a")[1] == "2026-01-01T00:00:00+00:00,a,10.1"
+    assert tool.export(plain, "--minutes", "--box=a")[1] == "2026-01-01T00:00:00+00:00,a,10.1,isobutylene"
     # Not for the map, and a plain table of the network could not say so.
-    assert tool.export(plain, "--hourly")[1] == "2026-01-01T00:00:00+00:00,a,"
-    assert tool.export(plain, "--hourly", "--from=2027-01-01") == ["time,station,voc (ppb)"]
+    assert tool.export(plain, "--hourly")[1] == "2026-01-01T00:00:00+00:00,a,,isobutylene"
+    assert tool.export(plain, "--hourly", "--from=2027-01-01") == ["time,station,voc (ppb),voc_gas"]
 
 
 def test_flags_go_with_readings_from_one_site_to_another(plain, tool, tmp_path):
@@ -255,7 +256,7 @@ def test_flags_go_with_readings_from_one_site_to_another(plain, tool, tmp_path):
 def test_a_mistaken_export_names_the_mistake_and_writes_nothing(plain, vocsense, tmp_path):
     for words, cause in (
         (["--box=nobody"], "no box or station named 'nobody'"),
-        (["--quantity=voc"], "no quantity 'voc'"),
+        (["--quantity=voc"], "no quantity named 'voc'"),
         (["--from=2026-01-02", "--to=2026-01-01"], "end after it starts"),
     ):
         assert (

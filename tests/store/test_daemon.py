@@ -13,18 +13,19 @@ import pytest
 from sqlalchemy import func, select, text
 
 from support import servers
-from support.fake_box import DAY, HOUR, T0, FakeBox, Listener, received
+from support.fake_box import DAY, HOUR, T0, FakeBox, received
 from support.servers import wait_until
+from support.webhook import serving_webhook
 from vocsense_core import topics, wire
 from vocsense_core.errors import VocsenseError
 from vocsense_core.mqtt import Link
-from vocsense_gateway.alarms import tables as alarm_tables
-from vocsense_gateway.alarms.service import AlarmService
-from vocsense_gateway.daemon import Gateway
-from vocsense_gateway.fleet.tables import revocations
+from vocsense_gateway.runtime.daemon import Gateway
 from vocsense_gateway.site import Site
+from vocsense_gateway.store import tables as alarm_tables
 from vocsense_gateway.store.database import LeaseLost
 from vocsense_gateway.store.lease import Lease
+from vocsense_gateway.store.tables import revocations
+from vocsense_gateway.web.server import WebServer
 
 EXAMPLE = Path(__file__).parents[2] / "examples/own_box.py"
 
@@ -48,12 +49,12 @@ def count(store, table):
 
 def test_readings_through_the_built_in_broker_get_means_and_are_counted(site):
     box = FakeBox("a")
-    with Gateway(site) as gateway:
+    with Gateway(site) as gateway, WebServer(site, gateway.store, vitals=gateway.vitals) as web:
         assert send(gateway.mqtt_port, box.messages(box.readings(T0, [4] * 360))).ranges[0][2] == 361
         wait_until(lambda: not gateway.store.means.behind(T0 + HOUR), "the means")
         assert gateway.store.means.hours(T0, T0 + DAY)["mean"].tolist() == [4]
-        assert "vocsense_readings_total 360.0" in httpx.get(f"{gateway.url}/metrics", timeout=60).text
-        assert httpx.get(f"{gateway.url}/healthz", timeout=60).json() == {"status": "ok", "faults": []}
+        assert "vocsense_readings_total 360.0" in httpx.get(f"{web.url}/metrics", timeout=60).text
+        assert httpx.get(f"{web.url}/healthz", timeout=60).json() == {"status": "ok", "faults": []}
     assert not servers.listening(gateway.mqtt_port)
 
 
@@ -61,8 +62,8 @@ def test_a_port_that_is_taken_is_named_and_the_lease_let_go(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         site = Site.create(tmp_path, mqtt={"port": taken.getsockname()[1]})
         with pytest.raises(VocsenseError, match="--mqtt-port"):
-            Gateway(site, web=False, services={}).start()
-    with Gateway(site, web=False, services={}, mqtt_port=0) as gateway:
+            Gateway(site).start()
+    with Gateway(site, mqtt_port=0) as gateway:
         assert gateway.vitals()["leader"] == 1
 
 
@@ -71,10 +72,10 @@ def test_of_two_gateways_one_acts_and_the_other_takes_over(site, mosquitto):
     mqtt = {"embedded": False, "port": mosquitto.port}
     (site.folder / "gateway.toml").unlink()
     site = Site.create(site.folder, store=site.settings.store, mqtt=mqtt, alarms={"levels": levels})
-    box, parts = FakeBox("a"), {"web": False, "services": {"alarms": AlarmService}}
+    box = FakeBox("a")
     leak = box.messages(box.readings(time.time() * 1000 - 60_000, [900] * 6))
-    first = Gateway(site, **parts).start()
-    with Gateway(site, **parts) as second:
+    first = Gateway(site).start()
+    with Gateway(site) as second:
         try:
             send(mosquitto.port, leak)
             wait_until(lambda: count(second.store, alarm_tables.incidents), "the incident")
@@ -113,7 +114,7 @@ def test_postgresql_takes_the_lease_from_a_frozen_gateway(tmp_path, postgres_url
 def test_a_gateway_carries_on_after_postgresql_ends_its_connections(tmp_path, postgres_url):
     port = servers.free_port()
     site, box = Site.create(tmp_path, store={"url": postgres_url}, mqtt={"port": port}), FakeBox("a")
-    with Gateway(site, web=False, services={}) as gateway:
+    with Gateway(site) as gateway:
         send(port, box.messages(box.readings(T0, [1])))
         with gateway.store.read() as connection:
             others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
@@ -127,11 +128,11 @@ def test_a_full_disk_stops_acknowledgements_and_raises_an_incident_until_there_i
     box = FakeBox("a")
     messages = box.messages(box.readings(T0, [1]))
     site = Site.create(tmp_path, store={"reserve_mb": 1e9}, mqtt={"port": 0})
-    with Gateway(site, web=False, services={}) as gateway:
+    with Gateway(site) as gateway:
         assert gateway.deliver(messages) == []
         assert (gateway.vitals()["disk_ok"], gateway.vitals()["ingest_ok"], gateway.alive) == (0, 0, True)
         wait_until(lambda: count(gateway.store, alarm_tables.incidents), "the incident")
-        gateway._duty.store.settings = msgspec.structs.replace(site.settings.store, reserve_mb=0)
+        gateway.leader.store.settings = msgspec.structs.replace(site.settings.store, reserve_mb=0)
         wait_until(lambda: gateway.deliver(messages), "an acknowledgement")
         assert (gateway.vitals()["ingest_ok"], received(gateway.store, "a")) == (1, [(T0, 1)])
 
@@ -140,28 +141,57 @@ def test_a_revoked_box_is_ignored(tmp_path):
     site, a, b = Site.create(tmp_path, mqtt={"port": 0}), FakeBox("a"), FakeBox("b")
     with site.open_store() as store, store.write() as connection:
         connection.execute(revocations.insert().values(holder="a", time_ms=0))
-    with Gateway(site, web=False, services={}) as gateway:
+    with Gateway(site) as gateway:
         assert [topic for topic, _ in gateway.deliver(a.messages([]) + b.messages([]))] == [topics.acks("b")]
         assert (gateway.vitals()["revoked_messages_total"], gateway.store.boxes.names()) == (1, ["b"])
 
 
-def test_a_failing_service_or_hour_shows_in_health_and_stops_nothing_else(tmp_path):
-    class Failing(Listener):
-        def __init__(self, _site, store, _publish):
-            super().__init__()
-            self.store = store
-
-        def tick(self, now):
-            raise ZeroDivisionError
-
+def test_a_failing_hour_shows_in_health_and_stops_nothing_else(tmp_path):
     a, b = FakeBox("a"), FakeBox("b")
-    with Gateway(Site.create(tmp_path, mqtt={"port": 0}), web=False, services={"odd": Failing}) as gateway:
+    with Gateway(Site.create(tmp_path, mqtt={"port": 0})) as gateway:
         with gateway.store.write() as connection:
             connection.execute(text("INSERT INTO arrivals VALUES ('a', :t, 1, x'c1')"), {"t": T0})
         gateway.deliver(a.messages(a.readings(T0, [1] * 360)) + b.messages(b.readings(T0, [2] * 360)))
         wait_until(lambda: len(gateway.store.means.hours(T0, T0 + DAY, boxes=["b"])), "the other box's mean")
-        wait_until(lambda: gateway.vitals()["odd_ok"] == gateway.vitals()["means_ok"] == 0, "the faults")
+        wait_until(lambda: gateway.vitals()["means_ok"] == 0, "the fault")
         assert gateway.vitals()["ingest_ok"] == 1
+
+
+def test_every_job_s_failure_reaches_healthz_and_the_metrics_until_it_is_mended(tmp_path):
+    with serving_webhook() as hook:
+        alarms = {"routes": [{"name": "duty", "url": hook.url}], "heartbeat_url": hook.url}
+        site = Site.create(tmp_path, mqtt={"port": 0}, web={"port": 0}, alarms=alarms)
+        with Gateway(site) as gateway, WebServer(site, gateway.store, vitals=gateway.vitals) as web:
+
+            def healthz():
+                return httpx.get(f"{web.url}/healthz", timeout=60)
+
+            assert len(gateway.leader.scheduler.jobs) > 12
+            for job in gateway.leader.scheduler.jobs:
+                wait_until(lambda: healthz().status_code == 200, "health")
+                works, job.run = job.run, lambda _: 1 / 0
+                job.wake.set()
+                wait_until(lambda: healthz().status_code == 503, f"the failure of {job.name}")
+                assert len(healthz().json()["faults"]) == 1
+                assert f"vocsense_{job.part}_ok 0.0" in httpx.get(f"{web.url}/metrics", timeout=60).text
+                job.run = works
+                job.wake.set()
+            assert gateway.vitals()["job_failures_total"] >= len(gateway.leader.scheduler.jobs)
+
+
+def test_the_heartbeat_stops_while_delivery_raises(tmp_path, mocker):
+    broken = mocker.patch("vocsense_gateway.alarms.notifier.deliver_next", side_effect=ZeroDivisionError)
+    with serving_webhook() as hook:
+        site = Site.create(
+            tmp_path, mqtt={"port": 0}, alarms={"heartbeat_url": hook.url, "heartbeat_minutes": 0.001}
+        )
+        with Gateway(site) as gateway:
+            wait_until(lambda: broken.call_count > 1 and gateway.vitals()["broker_connected"], "the failure")
+            beats, calls = hook.beats, broken.call_count
+            wait_until(lambda: broken.call_count > calls + 3, "more failures")
+            assert (hook.beats, gateway.vitals()["alarms_ok"]) == (beats, 0)
+            broken.side_effect, broken.return_value = None, False
+            wait_until(lambda: hook.beats > beats, "the heartbeat")
 
 
 def test_the_daemon_tells_systemd_and_another_maker_s_box_joins_over_tls(

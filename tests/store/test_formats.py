@@ -15,7 +15,7 @@ from vocsense_core.errors import VocsenseError
 from vocsense_core.records import CommandResult, Event, Gap, Routine
 from vocsense_gateway.ingest.ingest import Ingest
 from vocsense_gateway.site import Site
-from vocsense_gateway.store import schema
+from vocsense_gateway.store import schema, tables
 
 FILES = Path(__file__).parent.parent / "formats/format-1"
 MESSAGE, STORE = FILES / "message.bin", FILES / "store.db.gz"
@@ -49,9 +49,9 @@ def test_a_store_of_the_first_format_opens_with_today_s_tables_and_all_its_data(
     (tmp_path / "store.db").write_bytes(gzip.decompress(STORE.read_bytes()))
     with Site.create(tmp_path).open_store() as store:
         with store.read() as connection:
-            lacking = compare_metadata(MigrationContext.configure(connection), schema.all_tables())
+            lacking = compare_metadata(MigrationContext.configure(connection), tables.metadata)
         assert lacking == [], "the tables have changed without a migration"
-        store.rollups.touch("old", 0, T0 + 3 * DAY)
+        store.changes.touch("old", 0, T0 + 3 * DAY)
         store.rollups.catch_up()
         assert store.means.hours(T0, T0 + 3 * DAY, ["voc"])["partial"].tolist() == [30, 70, 70, 12]
         assert [value for _, value in received(store, "old")] == [10, 20, 30, 40, 50, 60, 70]

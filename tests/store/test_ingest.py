@@ -51,10 +51,10 @@ def test_duplicates_are_acknowledged_again_and_stored_once_across_a_restart(stor
     box, listener = FakeBox("a"), Listener()
     readings = box.readings(T0, range(10))
     messages = box.messages(readings[:6])
-    Ingest(store, [listener]).take(messages * 2)
+    Ingest(store, listener).take(messages * 2)
     store.rollups.catch_up()
     box.sequence = 3  # a resend cut differently, which overlaps what has come
-    again = Ingest(store, [listener])
+    again = Ingest(store, listener)
 
     assert take(again, messages + box.messages(readings[2:]))["a"].ranges == [
         (box.stream, 0, 7),
@@ -75,7 +75,7 @@ def test_the_key_is_never_the_time(store):
 def test_a_failed_commit_stores_and_remembers_nothing(store, mocker):
     box, ingest = FakeBox("a"), Ingest(store)
     messages = box.messages(box.readings(T0, [1, 2]))
-    failure = mocker.patch.object(ingest, "_screen", side_effect=StoreUnavailable("The disk is full."))
+    failure = mocker.patch.object(ingest, "_observe", side_effect=StoreUnavailable("The disk is full."))
     with pytest.raises(StoreUnavailable):
         ingest.take(messages)
     assert store.boxes.names() == []
@@ -84,29 +84,29 @@ def test_a_failed_commit_stores_and_remembers_nothing(store, mocker):
     assert values(store) == [1, 2]
 
 
-def test_a_fault_in_a_service_neither_loses_readings_nor_keeps_half_its_work(store):
+def test_a_fault_in_the_observer_neither_loses_readings_nor_keeps_half_its_work(store):
     class Faulty(Listener):
-        def screen(self, connection, fresh):
+        def observe(self, connection, fresh):
             store.audit.add("service", "half", "done")
             connection.exec_driver_sql("INSERT INTO boxes VALUES (NULL, NULL)")
 
     box = FakeBox("a")
-    ingest = Ingest(store, [Faulty()])
+    ingest = Ingest(store, Faulty())
     ingest.take(box.messages(box.readings(T0, [1])))
     assert (values(store), store.audit.entries(), ingest.counts["screen_failures"]) == ([1], [], 1)
-    assert not ingest.screening
+    assert not ingest.observed
 
 
 def test_readings_wait_for_their_layout_which_is_asked_for(store):
     box, listener = FakeBox("a"), Listener()
-    ingest = Ingest(store, [listener])
+    ingest = Ingest(store, listener)
     layout, *readings = box.messages(box.readings(T0, [1, 2]), size=1)
 
     for _ in range(2):  # the first acknowledgement may be lost
         ack = take(ingest, readings)["a"]
         assert (ack.ranges, ack.unknown_layouts) == ([(box.stream, 1, 2)], [layout_id(box.layout)])
     assert (values(store), listener.fresh) == ([], [])
-    assert take(Ingest(store, [listener]), [layout])["a"].unknown_layouts == []
+    assert take(Ingest(store, listener), [layout])["a"].unknown_layouts == []
     assert values(store) == [1, 2]
     assert len(listener.fresh) == 2
 
@@ -118,7 +118,7 @@ def test_an_anchor_dates_the_readings_of_its_boot_in_any_order(store, order):
     anchor = Anchor(box.boot, 30_000 + 2 * HOUR, T0 + 2 * HOUR)
     parts = [box.messages([]), box.messages(early), box.messages([anchor])]
     for i in order:
-        Ingest(store, [listener]).take(parts[i])
+        Ingest(store, listener).take(parts[i])
     store.rollups.catch_up()
 
     (block,) = store.readings.blocks("a", 0, T0 + DAY)
@@ -131,14 +131,14 @@ def test_an_anchor_dates_the_readings_of_its_boot_in_any_order(store, order):
 def test_undated_readings_are_flagged_stay_out_of_means_and_reach_alarms_as_current(store):
     store.clock = Clock(T0)
     box, other, listener = FakeBox("a"), FakeBox("a"), Listener()
-    deliver(store, box, box.readings(T0 - 90 * DAY, [7] * 360, trusted=False), [listener])
+    deliver(store, box, box.readings(T0 - 90 * DAY, [7] * 360, trusted=False), listener)
     deliver(store, other, [Anchor(other.boot, 0, T0)])
 
     (block,) = store.readings.blocks("a", 0, T0)
     assert (block.flags == Flag.CLOCK_UNSYNCED).all()
     assert store.means.hours(0, T0 + DAY).empty
     assert [reading.time_ms for reading in listener.fresh[-2:]] == [T0 - 10_000, T0]
-    assert store.boxes.states()[0].newest.flags.tolist() == [[Flag.CLOCK_UNSYNCED]]
+    assert store.readings.newest()["a"].flags.tolist() == [[Flag.CLOCK_UNSYNCED]]
 
 
 def test_bad_records_are_set_aside_with_reasons_and_take_no_good_ones_with_them(store):
@@ -230,7 +230,7 @@ def test_a_layout_past_the_limits_is_set_aside(tmp_path, change):
     with Site.create(tmp_path / "site").open_store() as store:
         box = FakeBox("a")
         box.layout = replace(box.layout, **change)
-        assert deliver(store, box, []).records == []
+        assert deliver(store, box, []) == []
         assert (len(reasons(store)), store.units.all()) == (1, {})
 
 
@@ -271,7 +271,7 @@ def test_other_records_are_filed_and_routines_dated(store):
     committed = deliver(store, box, [routine, routine, *others])
     deliver(store, box, [Anchor(box.boot, 90_000, T0)])
 
-    assert [record for _, record in committed.records] == [box.layout, routine, *others]
+    assert [record for _, record in committed] == [box.layout, routine, *others]
     (dated,) = store.records.find(Routine, "a")
     assert (dated.time_ms, dated.record.start_ms) == (T0, T0 - MINUTE)
     assert dated.record.next_due_ms == T0 - 61_000 + DAY
@@ -292,4 +292,4 @@ def test_packing_keeps_every_bit(store):
     (block,) = store.readings.blocks("a", T0, T0 + DAY)
     assert np.stack([block.values, block.signals, block.uncertainties]).tobytes() == numbers.tobytes()
     assert (block.flags == flags).all()
-    assert store.boxes.states()[0].newest.values.tobytes() == numbers[0, -1].tobytes()
+    assert store.readings.newest()["a"].values.tobytes() == numbers[0, -1].tobytes()

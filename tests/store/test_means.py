@@ -12,7 +12,6 @@ from vocsense_gateway.ingest.ingest import Ingest
 from vocsense_gateway.site import Site
 from vocsense_gateway.store import tables
 from vocsense_gateway.store.disk import note_growth
-from vocsense_gateway.upkeep import disk_finding
 
 approx = pytest.approx
 
@@ -33,9 +32,8 @@ def flag(store, start_ms, end_ms, **more):
 
 
 def thin(store, days=1):
-    store.settings = msgspec.structs.replace(store.settings, keep_readings_days=days)
-    for job in store.rollups.retention_jobs():
-        store.rollups.thin(*job)
+    for job in store.rollups.retention_batches(days):
+        store.rollups.delete_readings(*job)
 
 
 def test_means_agree_with_pandas_whatever_the_order_of_arrival(store):
@@ -67,16 +65,16 @@ def test_means_agree_with_pandas_whatever_the_order_of_arrival(store):
 
 def test_an_hour_needs_45_minutes_and_late_backlog_completes_it(store):
     send(store, [10] * 269)
-    _, cursor = store.means.changed()
+    _, cursor = store.changes.since()
     assert np.isnan(hour(store).mean)
     assert hour(store).partial == 10
-    assert store.means.changed(cursor) == ([], cursor)
+    assert store.changes.since(cursor) == ([], cursor)
 
     box = FakeBox("a")
     Ingest(store).take(box.messages(box.readings(T0 + 269 * 10_000, [280])))
     assert store.means.behind(T0 + HOUR)
     assert (hour(store).mean, hour(store).completeness) == (approx(11), 0.75)
-    assert store.means.changed(cursor)[0] == [T0]
+    assert store.changes.since(cursor)[0] == [T0]
     assert not store.means.behind(T0 + HOUR)
 
 
@@ -137,14 +135,20 @@ def test_a_quantity_has_one_unit(store):
     assert "no2 comes in index" in store.records.find(Event)[-1].record.text
 
 
-def test_the_site_s_units_cannot_change_under_its_data(tmp_path):
+def test_the_site_s_units_can_change_over_its_data(tmp_path):
     site = Site.create(tmp_path, units={"no2": "ug/m3"})
     with site.open_store() as store:
         send(store, [10] * 360, quantities={"no2": "ppb"})
         assert hour(store, "no2").mean == approx(19.125, abs=1e-3)
     settings = tmp_path / "gateway.toml"
     settings.write_text(settings.read_text().replace('no2 = "ug/m3"', 'no2 = "ppb"'))
-    with pytest.raises(VocsenseError, match="keeps it in µg/m³"):
+    with Site(tmp_path).open_store() as store:
+        assert (store.units.all(), hour(store, "no2").mean) == ({"no2": "ppb"}, approx(10))
+        send(store, [30] * 360, quantities={"no2": "ppb"})
+        assert hour(store, "no2").mean == approx(20)
+        assert store.means.minutes(T0, T0 + MINUTE)["mean"].tolist() == [approx(20)]
+    settings.write_text(settings.read_text().replace('no2 = "ppb"', 'no2 = "mV"'))
+    with pytest.raises(VocsenseError, match="no2 in µg/m³ cannot be converted to mV"):
         Site(tmp_path).open_store()
 
 
@@ -177,19 +181,19 @@ def test_the_audit_log_is_append_only(store, change):
 
 
 def test_a_box_away_stays_off_the_map_and_keeps_its_earlier_place(store):
-    store.boxes.place("a", 40, -3)
+    store.places.add("a", 40, -3)
     send(store, [10] * 1080)
-    store.boxes.place("a", None, None, T0 + HOUR, away=True)
-    store.boxes.place("a", 41, -4, T0 + 2 * HOUR)
+    store.places.add("a", None, None, T0 + HOUR, away=True)
+    store.places.add("a", 41, -4, T0 + 2 * HOUR)
     store.rollups.catch_up()
     assert store.means.hourly("voc", T0, T0 + 3 * HOUR)["a"].isna().tolist() == [False, True, False]
     assert (hour(store, start_ms=T0 + HOUR).mean, hour(store, start_ms=T0 + HOUR).flags) == (
         approx(10),
         Flag.COLOCATED,
     )
-    assert [store.boxes.places(t)["a"].latitude for t in (T0, T0 + 2 * HOUR)] == [40, 41]
+    assert [store.places.at(t)["a"].latitude for t in (T0, T0 + 2 * HOUR)] == [40, 41]
     with pytest.raises(VocsenseError, match="not a place on Earth"):
-        store.boxes.place("a", float("nan"), 0)
+        store.places.add("a", float("nan"), 0)
 
 
 def test_recalibration_keeps_the_originals_and_tells_twins_apart(store):
@@ -209,7 +213,7 @@ def test_recalibration_keeps_the_originals_and_tells_twins_apart(store):
         ("x2", {20, 60}),
         ("x3", {30, 90}),
     ]
-    assert store.boxes.states()[0].newest.layout.quantities[0].calibration == "x3"
+    assert store.readings.newest()["a"].layout.quantities[0].calibration == "x3"
     assert {value for _, value in received(store, "a")} == {10, 30}
     store.overlays.undo_recalibration("a", "voc", T0 + 15 * MINUTE, T0 + HOUR)
     assert (hour(store).mean, hour(store).calibration) == (approx(25), "x2 old")
@@ -218,17 +222,17 @@ def test_recalibration_keeps_the_originals_and_tells_twins_apart(store):
 def test_the_open_hour_has_means_and_is_packed_when_it_closes(store):
     store.clock = clock = Clock(T0 + 30 * MINUTE)
     send(store, range(180))
-    assert (hour(store).partial, store.rollups.open_jobs()) == (approx(89.5), [])
-    assert store.boxes.states()[0].newest.values.tolist() == [[179]]
+    assert (hour(store).partial, store.rollups.open_batches()) == (approx(89.5), [])
+    assert store.readings.newest()["a"].values.tolist() == [[179]]
     clock.now_ms += HOUR
-    assert store.rollups.closed_jobs() == [(T0, ["a"])]
-    assert (hour(store).partial, store.rollups.closed_jobs()) == (approx(89.5), [])
+    assert store.rollups.closed_batches() == [(T0, ["a"])]
+    assert (hour(store).partial, store.rollups.closed_batches()) == (approx(89.5), [])
     assert (store.readings.span("a"), store.means.span("voc")) == ((T0, T0 + HOUR),) * 2
 
 
 def test_readings_are_kept_unless_the_site_asks(store):
     send(store, [1] * 360)
-    assert store.rollups.retention_jobs() == []
+    assert store.rollups.retention_batches(store.settings.keep_readings_days) == []
 
 
 def test_retention_keeps_means_that_can_still_be_flagged_and_completed(store):
@@ -266,7 +270,7 @@ def test_days_left_follow_the_store_s_growth(store):
     capacity_gb = (used + 10 * (used - before.used_bytes)) / 1e9
     store.settings = msgspec.structs.replace(store.settings, capacity_gb=capacity_gb, reserve_mb=0)
 
-    assert (before.days_left, disk_finding(before, 14)) == (None, "")
+    assert (before.days_left, before.finding(14)) == (None, "")
     assert store.disk().days_left == approx(5, rel=0.3)
-    assert "will be full in" in disk_finding(store.disk(), 14)
-    assert disk_finding(store.disk(), 2) == ""
+    assert "will be full in" in store.disk().finding(14)
+    assert store.disk().finding(2) == ""

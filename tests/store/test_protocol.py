@@ -33,10 +33,10 @@ from vocsense_core.records import (
 )
 from vocsense_edge.delivery.dispatch import Dispatch
 from vocsense_edge.delivery.outbox import Outbox
-from vocsense_gateway.exporting import Selection, means_frames, reading_frames
 from vocsense_gateway.ingest.ingest import Ingest
+from vocsense_gateway.reports.exports import Selection, means_frames, reading_frames
 from vocsense_gateway.site import Site
-from vocsense_gateway.store.packing import expand, squeeze
+from vocsense_gateway.store.packing import compress_words, expand_words
 from vocsense_gateway.store.schema import new_epoch
 
 BOX = FakeBox("a")
@@ -134,7 +134,7 @@ def test_packed_numbers_come_back(pairs):
 
 @given(st.lists(st.tuples(*[st.integers(0, 2**32 - 1)] * 3), min_size=1))
 def test_squeezing_is_lossless(rows):
-    assert expand(squeeze(np.array(rows, np.uint32)), 3).tolist() == list(map(list, rows))
+    assert expand_words(compress_words(np.array(rows, np.uint32)), 3).tolist() == list(map(list, rows))
 
 
 @given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 8))))
@@ -164,7 +164,7 @@ def test_any_records_are_acknowledged_and_leave_the_store_readable(request, tmp_
         send()
         assert set(goods) <= set(received(store, "a"))
         store.rollups.catch_up()
-        assert store.boxes.states()[0].newest is not None
+        assert store.readings.newest()["a"] is not None
         assert sum(map(len, reading_frames(store, Selection()))) == len(received(store, "a")) > 0
         assert sum(map(len, means_frames(store, "minute", Selection(), detail=True))) > 0
 

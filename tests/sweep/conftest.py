@@ -1,7 +1,7 @@
 import pytest
 
 from support.commands.workspace import Size, Workspace
-from vocsense_gateway.broker import EmbeddedBroker
+from vocsense_gateway.runtime.broker import EmbeddedBroker
 
 TINY = Size("tiny", 3, 14, 0.02, 2, 2, 2)
 

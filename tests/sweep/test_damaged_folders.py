@@ -39,11 +39,11 @@ CASES = [
 
 @pytest.fixture(autouse=True)
 def daemons_stop_once_started(monkeypatch):
-    def serve(daemon):
+    def serve(daemon, _port):
         with daemon:
             pass
 
-    monkeypatch.setattr("vocsense_gateway.cli.serve", serve)
+    monkeypatch.setattr("vocsense_gateway.cli.site.serve", serve)
 
 
 @pytest.mark.parametrize(

@@ -12,11 +12,13 @@ from support.servers import wait_until
 from vocsense_analysis.forecast.history import NetworkHistory
 from vocsense_core.flags import Flag
 from vocsense_core.records import Event, GasPoint, Health, Routine
-from vocsense_gateway.alarms import locating, queries
-from vocsense_gateway.daemon import Gateway
-from vocsense_gateway.forecasting import models
-from vocsense_gateway.importing import import_series
+from vocsense_gateway.alarms import queries
+from vocsense_gateway.forecasts import models
+from vocsense_gateway.ingest.importing import import_series
+from vocsense_gateway.leaks import sources
+from vocsense_gateway.runtime.daemon import Gateway
 from vocsense_gateway.site import Site
+from vocsense_gateway.web.server import WebServer
 from vocsense_training.forecast.train import train
 
 NOW = T0 + 30 * DAY + 12 * HOUR + 20 * MINUTE
@@ -127,8 +129,11 @@ def running(folder, **settings):
     """An empty site, served on a free port of loopback."""
     clock = Clock(NOW)
     site = Site.create(folder, **settings)
-    with Gateway(site, clock, http_port=0, mqtt_port=0, ticking=False) as gateway:
-        yield SimpleNamespace(site=site, gateway=gateway, store=gateway.store, clock=clock, url=gateway.url)
+    with (
+        Gateway(site, clock, mqtt_port=0, ticking=False) as gateway,
+        WebServer(site, gateway.store, port=0, vitals=gateway.vitals) as web,
+    ):
+        yield SimpleNamespace(site=site, gateway=gateway, store=gateway.store, clock=clock, url=web.url)
 
 
 def raise_incident(plant, name="east", ppb=900):
@@ -154,14 +159,14 @@ def leaking(folder):
     with running(folder, **settings, web={"outlines": "site.geojson"}) as plant:
         store, gateway, cut = plant.store, plant.gateway, LIVE_FROM - 4 * HOUR
         for name, metres in METRES.items():
-            store.boxes.place(name, *degrees(*metres)[::-1])
+            store.places.add(name, *degrees(*metres)[::-1])
         earlier = _history(cut - 21 * DAY, cut)
         import_series(store, earlier, UNITS)
         _deploy_forecaster(plant.site, store, earlier)
         for hour_ms in range(cut, LIVE_FROM, HOUR):
             import_series(store, _history(hour_ms, hour_ms + HOUR), UNITS)
             plant.clock.now_ms = hour_ms + HOUR + 10 * MINUTE
-            gateway.services["forecast"].tick(plant.clock())
+            gateway.leader.jobs.cycle.tick(plant.clock.now_ms)
         for name in sorted(METRES, key=lambda name: name != "silent"):
             plant.clock.now_ms = NOW - (2 * HOUR if name == "silent" else 0)
             signals = {"pid_mv": "mV", "voc_physical": "ppb"}
@@ -171,5 +176,5 @@ def leaking(folder):
         wait_until(
             lambda: any(one.kind == "level" for one in queries.open_incidents(store)), "the leak's incident"
         )
-        locating.refresh(plant.site, store, plant.clock())
+        sources.refresh(plant.site, store, plant.clock.now_ms)
         yield plant

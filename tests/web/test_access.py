@@ -1,5 +1,4 @@
 import ssl
-import time
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 
@@ -214,11 +213,11 @@ def test_a_named_gateway_speaks_tls_and_lets_nobody_in_without_a_login(tmp_path,
 
 def test_a_start_that_fails_says_why(bare, tmp_path):
     with pytest.raises(VocsenseError, match=r"cannot listen .* in use"):
-        WebServer(bare.site, bare.store, time.time, port=int(bare.url.rpartition(":")[2])).start()
+        WebServer(bare.site, bare.store, port=int(bare.url.rpartition(":")[2])).start()
     site = Site.create(tmp_path / "other", web={"certificate": "web.crt", "key": "web.key"})
     with pytest.raises(VocsenseError, match="No such file"):
-        WebServer(site, bare.store, time.time)
+        WebServer(site, bare.store)
     write_certificate(site.folder)
     (site.folder / "web.key").write_text("not a key")
     with pytest.raises(VocsenseError, match="not a matching PEM pair"):
-        WebServer(site, bare.store, time.time)
+        WebServer(site, bare.store)

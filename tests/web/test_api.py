@@ -9,9 +9,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from support.fake_box import DAY, HOUR, MINUTE, FakeBox
 from tests.web import plant as story
 from tests.web.plant import LEVEL, LEVELS, MARKUP, NOW, leak, raise_incident, running
+from vocsense_analysis.forecast.history import NetworkHistory
 from vocsense_core.flags import Flag
 from vocsense_core.records import Health
-from vocsense_gateway.importing import import_series
+from vocsense_gateway.ingest.importing import import_series
 from vocsense_gateway.web.accounts import Accounts
 from vocsense_gateway.web.server import WebServer
 
@@ -91,7 +92,7 @@ def test_each_trouble_that_a_box_reports_is_a_concern(bare, client_of):
     readings = box.readings(NOW - 10_000, {"voc": [1], "no2": [2]}, {"voc": Flag.POSSIBLY_BLIND, "no2": 0})
     health = Health(NOW + 5 * MINUTE, True, "0.1", 3.0, 10**6, {}, {"voc": NOW - DAY}, {}, NOW + 9 * DAY)
     bare.gateway.deliver(box.messages([*readings, health]))
-    bare.store.boxes.place("awaited", 51.9, 4.3)
+    bare.store.places.add("awaited", 51.9, 4.3)
     ailing, awaited = reader(client_of(bare))("boxes")
     assert [one["text"] for one in ailing["concerns"]] == [
         *("Possibly blind: voc", "Backlog", "Clock ahead", "Disk nearly full"),
@@ -170,7 +171,7 @@ def test_csv_is_the_commands_csv(plant, client_of, vocsense, tmp_path):
 
 def test_openairs_layout(get):
     hours = get("export/series.csv", layout="openair", box="east", start=LAST_HOUR_S, end=LAST_HOUR_S + 3600)
-    assert list(hours) == ["date", "site", "voc", "wd", "ws"]
+    assert list(hours) == ["date", "site", "voc", "wd", "ws", "voc_gas"]
     assert hours[["date", "site"]].to_numpy().tolist() == [["2026-01-31 11:00:00", "east"]]
     readings = get("export/series.csv", layout="openair", box="west", resolution="reading")
     assert readings["voc"].isna().sum() == 30
@@ -234,7 +235,7 @@ def test_every_route_copes_with_odd_names_on_each_database(request, tmp_path, cl
     with running(tmp_path, store={"url": url}, alarms=LEVELS) as plant:
         times = pd.to_datetime(NOW // HOUR * HOUR - HOUR * np.arange(1, 9), unit="ms", utc=True)
         import_series(plant.store, pd.DataFrame({"time": times, "station": odd, "voc": 7.0}), {"voc": "ppb"})
-        plant.store.boxes.place(odd, 51.9, 4.3)
+        plant.store.places.add(odd, 51.9, 4.3)
         raise_incident(plant)
         client, accounts = client_of(plant), Accounts(plant.store)
         accounts.add_user("day", "viewer", "a long password", "test")
@@ -257,7 +258,7 @@ def test_every_route_copes_with_odd_names_on_each_database(request, tmp_path, cl
 
 def test_health_fails_with_the_cause(bare, client_of):
     vitals = {"broker_connected": 1, "alarms_ok": 1}
-    server = WebServer(bare.site, bare.store, bare.clock, port=0, vitals=lambda: vitals)
+    server = WebServer(bare.site, bare.store, port=0, vitals=lambda: vitals)
     server.start()
     try:
         client = client_of(server)
@@ -269,3 +270,27 @@ def test_health_fails_with_the_cause(bare, client_of):
         assert client.get("/api/status").json()["faults"] == answer.json()["faults"]
     finally:
         server.stop()
+
+
+def test_one_table_has_one_mean_on_charts_in_the_store_and_in_training(bare, client_of):
+    air = {
+        "wind_direction": [90] * 4 + [270] * 2,
+        "wind_speed": [1] * 4 + [9] * 2,
+        "voc": [500] + [np.nan] * 5,
+    }
+    units, start_ms = (
+        {"wind_direction": "degrees", "wind_speed": "m/s", "voc": "ppb"},
+        NOW // HOUR * HOUR - HOUR,
+    )
+    box = FakeBox("a", units, period_s=600)
+    bare.gateway.deliver(box.messages(box.readings(start_ms, air)))
+    bare.gateway.settle()
+    stored = bare.store.means.hours(start_ms, start_ms + HOUR).set_index("quantity")["mean"]
+    query = {"quantity": "wind_direction", "start": (NOW - 9 * HOUR) // 1000, "points": 10}
+    charted = client_of(bare).get("/api/boxes/a/series", params=query).json()
+    table = pd.DataFrame(
+        {"time": pd.to_datetime(start_ms + 600_000 * np.arange(6), unit="ms", utc=True), **air}
+    )
+    trained = NetworkHistory.from_table(table, pd.DataFrame({"latitude": 1, "longitude": 2}, ["a"])).values
+    assert [stored["wind_direction"], *charted["mean"], trained["wind_direction"].item()] == [270] * 3
+    assert np.isnan([stored["voc"], trained["voc"].item()]).all()

@@ -13,7 +13,7 @@ from support.fake_box import HOUR, MINUTE, FakeBox, deliver
 from support.servers import wait_until
 from tests.web.plant import LEVEL, LIVE_FROM, MARKUP, NOW, leak, raise_incident, running
 from vocsense_core.flags import Flag
-from vocsense_gateway.importing import import_series
+from vocsense_gateway.ingest.importing import import_series
 from vocsense_gateway.web.accounts import Accounts
 from vocsense_gateway.web.server import WebServer
 
@@ -240,12 +240,12 @@ def test_logging_in_and_acknowledging(visit, bare):
 
 
 def test_a_page_updates_itself_ages_its_data_and_says_when_the_gateway_is_lost(visit, bare):
-    server = WebServer(bare.site, bare.store, bare.clock, port=0)
+    server = WebServer(bare.site, bare.store, port=0)
     server.start()
     try:
         page = visit(server, expected="ERR_CONNECTION|ERR_EMPTY|Failed to fetch")
         expect(page.get_by_text("No readings yet")).to_be_visible()
-        bare.store.boxes.place("east", 51.9, 4.3)
+        bare.store.places.add("east", 51.9, 4.3)
         raise_incident(bare)
         expect(page.locator(".marker .value")).to_have_text("▲900")
         expect(page.locator(".notice.urgent")).to_contain_text("above 150")
@@ -257,7 +257,7 @@ def test_a_page_updates_itself_ages_its_data_and_says_when_the_gateway_is_lost(v
         server.stop()
     expect(page.locator(".notice.urgent")).to_contain_text("Gateway lost.")
     expect(page.locator("main")).to_have_css("filter", "grayscale(1)")
-    server = WebServer(bare.site, bare.store, bare.clock, port=server.port)
+    server = WebServer(bare.site, bare.store, port=server.port)
     server.start()
     try:
         expect(page.get_by_text("Connected")).to_be_visible()
@@ -272,9 +272,9 @@ def test_old_recordings_are_dated_and_a_site_with_no_level_is_told(visit, tmp_pa
             (NOW // HOUR - 400 * 24) * HOUR + HOUR * pd.RangeIndex(30), unit="ms", utc=True
         )
         for i, name in enumerate([MARKUP, "b", "c"]):
-            site.store.boxes.place(name, 40.4 + 0.02 * i, -3.7 + 0.03 * (i % 2))
+            site.store.places.add(name, 40.4 + 0.02 * i, -3.7 + 0.03 * (i % 2))
             import_series(site.store, pd.DataFrame({"time": times, "station": name, "toluene": 2.0 + i}), {})
-        site.store.boxes.place("other", 40.42, -3.65)
+        site.store.places.add("other", 40.42, -3.65)
         import_series(site.store, pd.DataFrame({"time": times, "station": "other", "temperature": 9.0}), {})
         site.gateway.settle()
         page = visit(site)
@@ -306,7 +306,7 @@ def test_a_site_with_tiles_gets_the_ones_under_its_boxes(visit, tmp_path):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         origin = f"http://127.0.0.1:{server.server_port}/"
         with running(tmp_path, web={"tiles": origin + "{z}/{x}/{y}", "tiles_credit": "Test tiles"}) as site:
-            site.store.boxes.place("east", 51.9, 4.3)
+            site.store.places.add("east", 51.9, 4.3)
             deliver(site.store, box := FakeBox("east"), box.readings(NOW - 10_000, [20]))
             page = visit(site, tiles=[origin])
             expect(page.locator(".credit")).to_have_text("Test tiles")
@@ -321,7 +321,7 @@ def test_a_site_with_tiles_gets_the_ones_under_its_boxes(visit, tmp_path):
 
 def test_a_forecast_does_not_reassure_during_a_leak_that_it_has_not_seen(visit, bare):
     times = pd.to_datetime(NOW // HOUR * HOUR - HOUR * pd.RangeIndex(1, 30), unit="ms", utc=True)
-    bare.store.boxes.place("east", 51.9, 4.3)
+    bare.store.places.add("east", 51.9, 4.3)
     import_series(bare.store, pd.DataFrame({"time": times, "station": "east", "voc": 20.0}), {"voc": "ppb"})
     raise_incident(bare)
     page = visit(bare)
@@ -336,7 +336,7 @@ def test_a_forecast_does_not_reassure_during_a_leak_that_it_has_not_seen(visit, 
 def test_an_incident_shows_its_exact_level_and_the_flagged_readings_that_raised_it(visit, tmp_path):
     levels = [{"quantity": "voc", "level": 12.5, "unit": "ppb"}]
     with running(tmp_path / "site", alarms={"levels": levels}) as site:
-        site.store.boxes.place("east", 51.9, 4.3)
+        site.store.places.add("east", 51.9, 4.3)
         box = FakeBox("east")
         span_gas = box.readings(NOW - 10 * MINUTE, [5000] * 6, Flag.CALIBRATING)
         railed = box.readings(NOW - MINUTE, [900] * 6, Flag.POSSIBLY_BLIND | Flag.OVER_RANGE)
@@ -361,7 +361,7 @@ def test_span_gas_is_not_given_as_a_silent_boxs_last_value(visit, bare):
 
 def test_a_leak_that_is_over_does_not_hide_one_that_goes_on(visit, bare, client_of):
     times = pd.to_datetime(NOW // HOUR * HOUR - HOUR * pd.RangeIndex(1, 30), unit="ms", utc=True)
-    bare.store.boxes.place("east", 51.9, 4.3)
+    bare.store.places.add("east", 51.9, 4.3)
     import_series(bare.store, pd.DataFrame({"time": times, "station": "east", "voc": 20.0}), {"voc": "ppb"})
     raise_incident(bare)
     [going_on] = [one for one in client_of(bare).get("/api/incidents").json() if one["kind"] == "level"]

@@ -5,7 +5,6 @@ import math
 import signal
 import time
 from contextlib import ExitStack, closing, suppress
-from datetime import UTC, datetime
 from pathlib import Path
 
 import click
@@ -18,15 +17,16 @@ from vocsense_analysis.forecast.history import NetworkHistory
 from vocsense_core.commands import note, progress_bar
 from vocsense_core.errors import VocsenseError
 from vocsense_core.files import write_whole
+from vocsense_core.times import HOUR_S, to_datetime
 from vocsense_edge.config import BoxConfig
 from vocsense_edge.simulation import SimulatedBox
-from vocsense_gateway.daemon import Gateway
-from vocsense_gateway.forecasting import models
-from vocsense_gateway.importing import import_series
+from vocsense_gateway.forecasts import models
+from vocsense_gateway.ingest.importing import import_series
+from vocsense_gateway.runtime.daemon import Gateway
 from vocsense_gateway.site import Site
+from vocsense_gateway.web.server import WebServer
 from vocsense_training.forecast.train import train
 
-_HOUR_S = 3600
 _REHEARSED_HOURS = 30  # forecasts issued before the start, so that every horizon has a score to show
 _KEPT_HISTORY = pd.Timedelta(days=90)
 _CALIBRATION_S = 900  # a zero, a span and the wait for the gas to clear
@@ -54,14 +54,14 @@ def perform(scene: Scene, folder: Path, http_port: int | None, speed: float) -> 
                 stage.advance(min((stage.now // _STRIDE_S + 1) * _STRIDE_S, ahead_s))
                 bar.update(task, completed=stage.now - first_s)
         if http_port is None:
-            end = datetime.fromtimestamp(stage.now, UTC)
+            end = to_datetime(1000 * stage.now)
             click.echo(
                 f"Stored all the simulated boxes' readings up to {end:%Y-%m-%d %H:%M} UTC in {folder}."
             )
             return
         with suppress(KeyboardInterrupt):
             signal.signal(signal.SIGTERM, signal.default_int_handler)
-            click.echo(f"The dashboard is at {stage.gateway.url} (Ctrl-C stops it).")
+            click.echo(f"The dashboard is at {stage.url} (Ctrl-C stops it).")
             _keep_pace(stage, scene.end_s, speed)
 
 
@@ -79,26 +79,24 @@ def _keep_pace(stage: "Stage", end_s: float, speed: float) -> None:
 class Stage:
     def __init__(self, scene: Scene, site: Site, http_port: int | None) -> None:
         self._scene, self._site = scene, site
-        self.now = float(scene.start_s - _HOUR_S * _REHEARSED_HOURS)
+        self.now = float(scene.start_s - HOUR_S * _REHEARSED_HOURS)
         self._open = ExitStack()
         self._boxes: list[tuple[Post, SimulatedBox]] = []
-        self.gateway = self._open.enter_context(
-            Gateway(
-                site,
-                lambda: self.now,
-                http_port=http_port,
-                mqtt_port=0,
-                web=http_port is not None,
-                ticking=False,
-            )
+        self.gateway = gateway = self._open.enter_context(
+            Gateway(site, lambda: self.now, mqtt_port=0, ticking=False)
         )
+        self.url = ""
+        if http_port is not None:
+            self.url = self._open.enter_context(
+                WebServer(site, gateway.store, port=http_port, vitals=gateway.vitals)
+            ).url
 
     def close(self) -> None:
         self._open.close()
 
     def prepare(self, bar: Progress) -> None:
         for post in self._scene.posts:
-            self.gateway.store.boxes.place(post.name, *post.place)
+            self.gateway.store.places.add(post.name, *post.place)
         if self._scene.history is not None:
             self._rehearse(self._scene.history.frame, self._scene.history.units, bar)
         self.now = self._scene.start_s
@@ -130,9 +128,9 @@ class Stage:
         bar.remove_task(task)
         later = frame[frame["time"] >= cut]
         for hour, rows in bar.track(later.groupby(later["time"].dt.floor("h")), description="Forecasting"):
-            self.now = min(hour.timestamp() + _HOUR_S + _STRIDE_S, self._scene.start_s)
+            self.now = min(hour.timestamp() + HOUR_S + _STRIDE_S, self._scene.start_s)
             import_series(store, rows, units)
-            self.gateway.services["forecast"].tick(self.now)
+            self.gateway.leader.jobs.cycle.tick(store.now_ms())
 
     def _train(self, frame: pd.DataFrame, units: dict[str, str]) -> None:
         if self._scene.forecast is None:

@@ -24,6 +24,7 @@ from vocsense_core.errors import VocsenseError
 from vocsense_core.models import Model
 from vocsense_core.units import conversion
 
+_CURRENT_HOURS = 6
 BLOCK = 40_000  # station-hours worked on at once
 
 
@@ -43,6 +44,11 @@ class Forecast:
     def value(self) -> Array:
         """The median: [stations, horizons]."""
         return self.quantiles[..., MEDIAN]
+
+    @property
+    def current(self) -> Array:
+        """Which stations were heard lately enough for their forecasts to be mapped and alarmed on."""
+        return self.silent_h <= _CURRENT_HOURS
 
     def interval(self, coverage: int = 90) -> tuple[Array, Array]:
         return bounds(self.quantiles, coverage)

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from vocsense_gateway.alarms import tables
 from vocsense_gateway.alarms.episodes import Alarm
-from vocsense_gateway.alarms.ledger import find_alarms, ledger
+from vocsense_gateway.alarms.incidents import find_alarms, writing_incidents
 from vocsense_gateway.alarms.messages import CONDITIONS
-from vocsense_gateway.alarms.settings import AlarmSettings
-from vocsense_gateway.store.audit import storable
+from vocsense_gateway.config.alarms import AlarmSettings
+from vocsense_gateway.store import tables
+from vocsense_gateway.store.database import storable
 from vocsense_gateway.store.store import Store
 
 Findings = Mapping[tuple[str, str], str]  # subject and quantity: a sentence
@@ -21,16 +21,15 @@ def report(
     settings: AlarmSettings,
     kind: str,
     findings: Findings,
-    now_s: float,
+    now_ms: int,
     unknown: Collection[str] = (),
 ) -> None:
     """State all that is now true of one kind. The rest clears, except for subjects that are `unknown`."""
-    now_ms = round(now_s * 1000)
     with store.read() as connection:
         if not _changes(connection, kind, findings, now_ms, unknown):
             return
-    with ledger(store, settings, now_ms) as book:
-        book.keep(_changes(book.connection, kind, findings, now_ms, unknown))
+    with writing_incidents(store, settings, now_ms) as writer:
+        writer.keep(_changes(writer.connection, kind, findings, now_ms, unknown))
 
 
 def _changes(

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from vocsense_gateway.alarms.settings import Level, Priority
+from vocsense_gateway.config.alarms import Level, Priority
 
 Span = tuple[int, int, bool]  # above the level from, to, and whether damp air could explain it
 

@@ -2,20 +2,21 @@
 
 from collections import defaultdict
 
-import msgspec
 import numpy as np
 from sqlalchemy import Connection, insert, select
 
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag, Use, barred_from
 from vocsense_core.times import HOUR_MS, MINUTE_MS
-from vocsense_gateway.alarms import damp, tables
+from vocsense_gateway.alarms import damp
 from vocsense_gateway.alarms.episodes import Alarm, Sample, absorb, confirm
-from vocsense_gateway.alarms.ledger import find_alarms, ledger
+from vocsense_gateway.alarms.incidents import find_alarms, writing_incidents
+from vocsense_gateway.alarms.level_filter import NearLevel
 from vocsense_gateway.alarms.lifecycle import LINGER_MS
-from vocsense_gateway.alarms.screen import Hot
-from vocsense_gateway.alarms.settings import AlarmSettings, Level
-from vocsense_gateway.alarms.surroundings import closest, field_points, reporting, wide, wind_sensors
+from vocsense_gateway.config.alarms import AlarmSettings, Level
+from vocsense_gateway.store import formats, tables
+from vocsense_gateway.store.formats import Codec
+from vocsense_gateway.store.neighbours import closest, reporting, wide, wind_sensors
 from vocsense_gateway.store.store import Store
 
 _BARRED = barred_from(Use.ALARMS)
@@ -23,16 +24,19 @@ ROWS = 200  # of the queue in one transaction
 _MOST_CHECKED = 60  # alarms in one look, so that fog over a whole fleet does not hold up a page
 _NEIGHBOURS = 6
 
-_decode = msgspec.msgpack.Decoder(list[Hot]).decode
+_SAMPLES = list[tuple[int, int, float, bool, bool]]
+_queued = Codec[list[NearLevel]](
+    list[tuple[str, formats.Level, _SAMPLES]], {Level: formats.Level}, compressed=False
+)
 _found = tables.alarms.c
 
 
-def queue(connection: Connection, hot: list[Hot]) -> None:
-    connection.execute(insert(tables.queue), {"samples": msgspec.msgpack.encode(hot)})
+def queue(connection: Connection, near_level: list[NearLevel]) -> None:
+    connection.execute(insert(tables.alarm_queue), {"samples": _queued.encode(near_level)})
 
 
 class Levels:
-    """The only writer of level alarms, so it may read and think outside the store's write lock."""
+    """The only writer of level alarms, so it may read and judge outside the store's write lock."""
 
     def __init__(self, store: Store, settings: AlarmSettings) -> None:
         self._store, self._settings = store, settings
@@ -43,26 +47,30 @@ class Levels:
     def judge_queue(self, now_ms: int) -> int:
         """Returns how many of the queue's rows it took."""
         with self._store.read() as connection:
-            rows = connection.execute(select(tables.queue).order_by(tables.queue.c.id).limit(ROWS)).all()
+            rows = connection.execute(
+                select(tables.alarm_queue).order_by(tables.alarm_queue.c.id).limit(ROWS)
+            ).all()
         if not rows:
             return 0
-        hot: dict[tuple[str, Level], list[Sample]] = defaultdict(list)
+        near_level: dict[tuple[str, Level], list[Sample]] = defaultdict(list)
         for row in rows:
-            for box, level, samples in _decode(row.samples):
-                hot[box, level] += samples
-        changed, confirmed = self._absorb(hot, now_ms)
-        with ledger(self._store, self._settings, now_ms) as book:
-            book.keep(sorted(changed, key=lambda alarm: alarm.start_ms))
+            for box, level, samples in _queued.decode(row.samples):
+                near_level[box, level] += map(Sample._make, samples)
+        changed, confirmed = self._absorb(near_level, now_ms)
+        with writing_incidents(self._store, self._settings, now_ms) as writer:
+            writer.keep(sorted(changed, key=lambda alarm: alarm.start_ms))
             for alarm in confirmed:
-                book.note_rise(alarm)
-            book.connection.execute(tables.queue.delete().where(tables.queue.c.id.in_([r.id for r in rows])))
+                writer.note_rise(alarm)
+            writer.connection.execute(
+                tables.alarm_queue.delete().where(tables.alarm_queue.c.id.in_([r.id for r in rows]))
+            )
         return len(rows)
 
     def _absorb(
-        self, hot: dict[tuple[str, Level], list[Sample]], now_ms: int
+        self, near_level: dict[tuple[str, Level], list[Sample]], now_ms: int
     ) -> tuple[list[Alarm], list[Alarm]]:
-        times = [sample.time_ms for samples in hot.values() for sample in samples]
-        boxes = sorted({box for box, _ in hot})
+        times = [sample.time_ms for samples in near_level.values() for sample in samples]
+        boxes = sorted({box for box, _ in near_level})
         known: dict[tuple[str, str, float | None, str], list[Alarm]] = defaultdict(list)
         changed, confirmed = [], []
         with self._store.read() as connection:
@@ -71,7 +79,7 @@ class Levels:
                 for alarm in find_alarms(connection, _found.subject.in_(boxes[at : at + 5000]), *near):
                     known[alarm.subject, alarm.quantity, alarm.level, alarm.unit].append(alarm)
             overlay = self._store.overlays.marks(None, min(times), max(times) + 1)
-        for (box, level), samples in hot.items():
+        for (box, level), samples in near_level.items():
             if box in overlay.marks:  # set aside by an operator, or away beside a reference
                 flags = overlay.flags(box, level.quantity, np.array([s.time_ms for s in samples]), 1)
                 samples = [sample for sample, mask in zip(samples, flags, strict=True) if not mask & _BARRED]
@@ -90,12 +98,12 @@ class Levels:
         raised = _found.active, _found.kind == "level", _found.incident.is_not(None)
         unraised = _found.incident.is_(None), _found.touched_ms < late_ms
         with self._store.read() as connection:  # one view, so that no reading is seen before it is judged
-            if connection.scalar(select(tables.queue.c.id).offset(ROWS).limit(1)) is not None:
+            if connection.scalar(select(tables.alarm_queue.c.id).offset(ROWS).limit(1)) is not None:
                 return
             waiting = {
                 box
-                for data in connection.scalars(select(tables.queue.c.samples))
-                for box, *_ in _decode(data)
+                for data in connection.scalars(select(tables.alarm_queue.c.samples))
+                for box, *_ in _queued.decode(data)
             }
             quiet = find_alarms(connection, *raised, _found.last_ms + self._hold_ms <= now_ms)
             quiet = [alarm for alarm in quiet if alarm.subject not in waiting]
@@ -111,9 +119,9 @@ class Levels:
         if ended or spent:
             for alarm in ended:
                 alarm.active = False
-            with ledger(self._store, self._settings, now_ms) as book:
-                book.keep(ended)
-                book.connection.execute(tables.alarms.delete().where(*unraised))
+            with writing_incidents(self._store, self._settings, now_ms) as writer:
+                writer.keep(ended)
+                writer.connection.execute(tables.alarms.delete().where(*unraised))
 
     def _has_passed(self, alarm: Alarm, now_ms: int) -> bool:
         for block in self._store.readings.blocks(
@@ -142,10 +150,10 @@ class Levels:
         promoted = [alarm for group in together.values() for alarm in self._leaks_among(group)]
         self._compared_ms |= {alarm.id: (now_ms, alarm.last_ms) for alarm in chosen}
         if promoted:
-            with ledger(self._store, self._settings, now_ms) as book:
-                book.keep(promoted)
+            with writing_incidents(self._store, self._settings, now_ms) as writer:
+                writer.keep(promoted)
                 for alarm in promoted:
-                    book.note_rise(alarm)
+                    writer.note_rise(alarm)
 
     def _leaks_among(self, alarms: list[Alarm]) -> list[Alarm]:
         store, quantity = self._store, alarms[0].quantity
@@ -153,7 +161,7 @@ class Levels:
         # Backlog may have added to an alarm's start, so one that is hours long is read whole only at first.
         unread_ms = min(max(a.start_ms, self._compared_ms[a.id][1] - LINGER_MS) for a in alarms)
         start_ms = max(unread_ms, end_ms - 12 * HOUR_MS) - damp.HISTORY_MINUTES * MINUTE_MS
-        points, boxes = field_points(store, end_ms), {alarm.subject for alarm in alarms}
+        points, boxes = store.places.points(end_ms), {alarm.subject for alarm in alarms}
         others = reporting(store, quantity, start_ms, end_ms) | store.boxes.heard().keys()
         reach_m = 1000 * self._settings.plume_km
         around = {box: closest(box, others, points, 2 * _NEIGHBOURS, reach_m) for box in boxes}

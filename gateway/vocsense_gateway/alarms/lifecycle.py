@@ -1,11 +1,15 @@
-"""An incident's life: which alarms share one, and when people are told again. Handed the time; no I/O."""
+"""The rules of an incident: which alarms share one, and when people are told again. No I/O.
+
+`update` is called when its alarms change, and `due` as time passes. Each changes the incident and returns
+the names of the events that follow, and `audience` says which routes get a message for each.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from vocsense_core.times import DAY_MS, HOUR_MS, MINUTE_MS
 from vocsense_gateway.alarms.episodes import Alarm
-from vocsense_gateway.alarms.settings import MQTT_ROUTE, RANK, AlarmSettings, Priority
+from vocsense_gateway.config.alarms import MQTT_ROUTE, RANK, AlarmSettings, Priority
 
 LINGER_MS = 30 * MINUTE_MS  # a plume that is back within this time is the same plume
 _MEANDER_MS = 15 * MINUTE_MS  # and within this time, an acknowledgement covers it

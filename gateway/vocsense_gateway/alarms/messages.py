@@ -2,10 +2,11 @@
 
 import uuid
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, tzinfo
+from datetime import datetime, tzinfo
 
+from vocsense_core.spelling import amount
 from vocsense_gateway.alarms.episodes import Alarm
-from vocsense_gateway.alarms.settings import Priority
+from vocsense_gateway.config.alarms import Priority
 
 # kind: its priority, and its name in a title
 CONDITIONS: dict[str, tuple[Priority, str]] = {
@@ -47,6 +48,7 @@ class Message:
     peak: float | None = None
     level: float | None = None
     unit: str = ""
+    gas: str = ""
     details: list[str] = field(default_factory=list)
     who: str = ""
     note: str = ""
@@ -63,14 +65,6 @@ class Message:
         if self.incident:
             lines.append(f"Incident {self.incident} {self.event}" + (f" by {self.who}" if self.who else ""))
         return "\n".join([*lines, *filter(None, [self.note, self.link])]).strip()
-
-
-def moment(time_ms: int) -> datetime:
-    return datetime.fromtimestamp(time_ms // 1000, UTC)
-
-
-def amount(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def title(worst: Alarm, subjects: int) -> str:

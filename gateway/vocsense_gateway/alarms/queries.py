@@ -1,12 +1,14 @@
 """Incidents as the dashboard, the API and the report show them. Times are UTC milliseconds."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, case, func, or_, select
 
-from vocsense_gateway.alarms import ledger, lifecycle, tables
-from vocsense_gateway.alarms.settings import RANK, Priority
+from vocsense_core.units import split_unit
+from vocsense_gateway.alarms import incidents, lifecycle
+from vocsense_gateway.config.alarms import RANK, Priority
+from vocsense_gateway.store import tables
 from vocsense_gateway.store.store import Store
 
 State = Literal["unacknowledged", "acknowledged", "shelved", "closed", "past"]
@@ -31,6 +33,7 @@ class Incident:
     at_least: bool  # a sensor was at the top of its range
     level: float | None
     unit: str
+    gas: str
     acknowledged_by: str | None
     acknowledged_ms: int | None
     shelved_until_ms: int | None
@@ -50,6 +53,7 @@ class Alarm:
     at_least: bool
     level: float | None
     unit: str
+    gas: str
     text: str
 
 
@@ -98,7 +102,7 @@ def incidents_during(store: Store, start_ms: int, end_ms: int) -> list[Incident]
 def incident(store: Store, number: int) -> Detail:
     line, sent = tables.timeline.c, tables.deliveries.c
     with store.read() as connection:
-        ledger.one_incident(connection, number)
+        incidents.one_incident(connection, number)
         steps = select(*(line[name] for name in Step.__slots__)).where(line.incident == number)
         messages = select(*(sent[name] for name in Delivery.__slots__)).where(sent.incident == number)
         return Detail(
@@ -123,16 +127,21 @@ def alarms_during(store: Store, kind: str, start_ms: int, end_ms: int) -> list[A
 
 
 def _alarms(store: Store, *where: ColumnElement[bool]) -> list[Alarm]:
-    shared = [name for name in Alarm.__slots__ if name != "box"]
+    shared = [name for name in Alarm.__slots__ if name not in ("box", "unit", "gas")]
     with store.read() as connection:
-        found = ledger.worst_first(ledger.find_alarms(connection, _found.incident.is_not(None), *where))
-    return [Alarm(box=one.subject, **{name: getattr(one, name) for name in shared}) for one in found]
+        found = incidents.worst_first(incidents.find_alarms(connection, _found.incident.is_not(None), *where))
+    return [
+        Alarm(box=one.subject, **_unit(one.unit), **{name: getattr(one, name) for name in shared})
+        for one in found
+    ]
 
 
 def _incidents(store: Store, *where: ColumnElement[bool], limit: int | None = None) -> list[Incident]:
-    shared = [name for name in Incident.__slots__ if name not in ("state", "boxes", "at_least")]
+    shared = [
+        name for name in Incident.__slots__ if name not in ("state", "boxes", "at_least", "unit", "gas")
+    ]
     with store.read() as connection:
-        found = ledger.find_incidents(connection, *where, limit=limit)
+        found = incidents.find_incidents(connection, *where, limit=limit)
         boxes: dict[int, list[str]] = {one.id: [] for one in found}
         railed = set()
         members = (
@@ -150,10 +159,15 @@ def _incidents(store: Store, *where: ColumnElement[bool], limit: int | None = No
             state=_state(one),
             boxes=boxes[one.id],
             at_least=one.id in railed,
+            **_unit(one.unit),
             **{name: getattr(one, name) for name in shared},
         )
         for one in found
     ]
+
+
+def _unit(unit: str) -> dict[str, Any]:
+    return dict(zip(("unit", "gas"), split_unit(unit), strict=True))
 
 
 def _state(one: lifecycle.Incident) -> State:

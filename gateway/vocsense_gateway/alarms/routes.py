@@ -9,7 +9,7 @@ import requests
 
 from vocsense_core.errors import VocsenseError
 from vocsense_gateway.alarms.messages import Message
-from vocsense_gateway.alarms.settings import Route
+from vocsense_gateway.config.alarms import Route
 from vocsense_gateway.site import Site
 
 _TIMEOUT_S = 10

@@ -2,20 +2,23 @@
 
 import hashlib
 import secrets
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, Row, func, insert, select, update
 
 from vocsense_core import topics, wire
+from vocsense_core.calibrator import Calibrator
+from vocsense_core.mqtt import Publish
 from vocsense_core.records import CommandResult
-from vocsense_gateway.fleet.tables import commands, payloads
-from vocsense_gateway.service import Publish
+from vocsense_core.times import HOUR_MS, MINUTE_MS
 from vocsense_gateway.store.store import Store
+from vocsense_gateway.store.tables import commands, payloads
 
 _WAITING = commands.c.succeeded.is_(None)
 # Slow to repeat, because a model is large on a metered link.
-_FIRST_REPEAT_MS, _LONGEST_REPEAT_MS = 120_000, 6 * 3_600_000
+_FIRST_REPEAT_MS, _LONGEST_REPEAT_MS = 2 * MINUTE_MS, 6 * HOUR_MS
 _BYTES_A_ROUND = 32 * 1024 * 1024  # leaves the link room for acknowledgements
 
 
@@ -50,6 +53,31 @@ def queue(
     return tokens
 
 
+def push(store: Store, boxes: Sequence[str], model: bytes, force: bool, who: str) -> list[str]:
+    calibrator = Calibrator(model, "The model")
+    target = calibrator.card.target
+    with store.write():
+        for box in boxes:
+            store.audit.add(who, "push", box, f"{target} model {calibrator.id}{', forced' * force}")
+        return queue(store, boxes, "install", target, model, force)
+
+
+def roll_back(store: Store, boxes: Sequence[str], quantity: str, who: str) -> list[str]:
+    with store.write():
+        for box in boxes:
+            store.audit.add(who, "rollback", box, quantity)
+        return queue(store, boxes, "rollback", quantity)
+
+
+def await_answers(
+    store: Store, tokens: Sequence[str], seconds: float, progress: Callable[[float], object]
+) -> None:
+    deadline, share = time.monotonic() + seconds, 0.0
+    while share < 1 and time.monotonic() < deadline:
+        time.sleep(0.25)
+        progress(share := sum(row.succeeded is not None for row in listed(store, tokens)) / len(tokens))
+
+
 def withdraw(connection: Connection, box: str, reason: str) -> None:
     waiting = update(commands).where(commands.c.box == box, _WAITING)
     connection.execute(waiting.values(succeeded=False, answer=reason))
@@ -63,12 +91,12 @@ def listed(store: Store, tokens: Sequence[str] | None = None) -> Sequence[Row[An
         return connection.execute(select(commands).where(chosen).order_by(commands.c.id)).all()
 
 
-class Courier:
+class CommandSender:
     def __init__(self, store: Store, publish: Publish) -> None:
         self._store, self._publish = store, publish
         self._cursor = 0  # of the records that may hold answers
 
-    def deliver(self) -> None:
+    def send_due(self) -> None:
         """Note the answers that have come, and send each box that is listening its oldest command."""
         with self._store.read() as connection:
             waiting = connection.execute(select(commands).where(_WAITING).order_by(commands.c.id)).all()
@@ -83,16 +111,16 @@ class Courier:
 
     def _note_answers(self, waiting: dict[str, Row[Any]]) -> set[str]:
         answered = set()
-        for filed in self._store.records.find(CommandResult, after_id=self._cursor):
-            result, row = filed.record, waiting.get(filed.record.command)
-            if row is not None and row.box == filed.box and row.token not in answered:
+        for stored in self._store.records.find(CommandResult, after_id=self._cursor):
+            result, row = stored.record, waiting.get(stored.record.command)
+            if row is not None and row.box == stored.box and row.token not in answered:
                 with self._store.write() as connection:
                     done = {"succeeded": result.succeeded, "answer": result.text}
                     connection.execute(update(commands).where(commands.c.id == row.id).values(done))
                     outcome = "done" if result.succeeded else "refused"
                     self._store.audit.add(row.box, f"{row.kind} {outcome}", row.box, result.text)
                 answered.add(row.token)
-            self._cursor = filed.id
+            self._cursor = stored.id
         return answered
 
     def _send(self, row: Row[Any]) -> int:

@@ -1,7 +1,7 @@
 """Enrolling, revoking and renewing. The store is the record; the broker's files are written from it."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from cryptography import x509
@@ -11,6 +11,7 @@ from vocsense_core.enrolment import Enrolment
 from vocsense_core.errors import VocsenseError
 from vocsense_core.files import write_whole
 from vocsense_core.spelling import twins
+from vocsense_core.times import to_datetime
 from vocsense_core.topics import check_box_name
 from vocsense_gateway.fleet import commands, mosquitto
 from vocsense_gateway.fleet.authority import (
@@ -24,9 +25,10 @@ from vocsense_gateway.fleet.authority import (
     pem,
     read_certificate,
 )
-from vocsense_gateway.fleet.tables import certificates, revocations
+from vocsense_gateway.health.status import certificate_finding
 from vocsense_gateway.site import Site
 from vocsense_gateway.store.store import Store
+from vocsense_gateway.store.tables import certificates, revocations
 
 _IN_FORCE = certificates.c.revoked_ms.is_(None)
 
@@ -35,11 +37,24 @@ def enroll(
     site: Site, store: Store, name: str, place: tuple[float, float] | None, file: Path, who: str
 ) -> None:
     """Write the file that makes a box. With no `place`, it is for a device that only listens to alarms."""
+    if file.is_file():
+        raise VocsenseError(f"{file} exists, and may hold a box's only key: remove it, or give -o.")
+    try:
+        _enroll(site, store, name, place, file, who)
+    except BaseException:
+        if file.is_file() and not file.is_symlink():
+            file.unlink()  # a key that is not on record could never be revoked
+        raise
+
+
+def _enroll(
+    site: Site, store: Store, name: str, place: tuple[float, float] | None, file: Path, who: str
+) -> None:
     check_box_name(name)
     authority = Authority.of(site.folder)
     mqtt = site.settings.mqtt
     with store.write() as connection:
-        _check_free(site, connection, name)
+        _check_free(site, store, connection, name)
         if pair := twins([name], [*store.boxes.names(), *connection.scalars(select(certificates.c.holder))]):
             raise VocsenseError(f"The site has a {pair[0]}, which {name} would be mistaken for.")
         if authority is None:
@@ -58,11 +73,11 @@ def enroll(
             )
         if place is not None:
             # Under a name that has been used, earlier readings stay where they were taken.
-            store.boxes.place(name, *place, since_ms=store.now_ms() if store.boxes.placements(name) else 0)
+            store.places.add(name, *place, since_ms=store.now_ms() if store.places.history([name]) else 0)
         connection.execute(delete(revocations).where(revocations.c.holder == name))
         store.audit.add(who, "enroll", name, f"at {place[0]}, {place[1]}" if place else "to listen to alarms")
         enrolment.write(file)
-        _write_rights(site, connection, authority)
+        _write_rights(site, store, connection, authority)
 
 
 def revoke(site: Site, store: Store, name: str, reason: str, who: str) -> None:
@@ -72,22 +87,44 @@ def revoke(site: Site, store: Store, name: str, reason: str, who: str) -> None:
             update(certificates).where(held).values(revoked_ms=store.now_ms())
         ).rowcount:
             store.boxes.require(name)
-        if name not in revoked(connection):
+        if name not in store.boxes.revoked():
             connection.execute(insert(revocations).values(holder=name, time_ms=store.now_ms()))
         commands.withdraw(connection, name, "The box was revoked.")
         store.audit.add(who, "revoke", name, reason)
-        _write_rights(site, connection, Authority.of(site.folder))
+        _write_rights(site, store, connection, Authority.of(site.folder))
 
 
-def revoked(connection: Connection) -> dict[str, int]:
-    """The names that are shut out, and since when."""
-    return {row.holder: row.time_ms for row in connection.execute(select(revocations))}
+def move(
+    site: Site,
+    store: Store,
+    box: str,
+    place: tuple[float, float] | None,
+    since_ms: int,
+    *,
+    away: bool,
+    note: str,
+    who: str,
+) -> str:
+    """With no `place` and not `away`, the box is back at its last place in the field. Says where it is."""
+    history = store.places.history([store.boxes.require(box)])
+    if place is None and not away:
+        earlier = [one.coordinates for one in history if not one.away and one.since_ms <= since_ms]
+        if not earlier:
+            raise VocsenseError(f"{box} has no earlier place: give --latitude and --longitude.")
+        place = earlier[-1]
+    with store.write():
+        latitude, longitude = place or (None, None)
+        moved = store.places.add(box, latitude, longitude, since_ms, away, note)
+        text = f"{moved.describe()} since {to_datetime(since_ms, site.zone).isoformat()}"
+        store.audit.add(who, "move", box, f"{text}. {note}".strip())
+    store.rollups.catch_up()
+    return text
 
 
 def reachable(store: Store, names: Sequence[str]) -> list[str]:
     """`names`, checked, or where it is empty every box that has been enrolled or heard and is not revoked."""
     with store.read() as connection:
-        shut_out = revoked(connection)
+        shut_out = store.boxes.revoked()
         enrolled = set(connection.scalars(select(certificates.c.holder).where(~certificates.c.hears_alarms)))
     for name in names:
         store.boxes.require(name)
@@ -118,7 +155,15 @@ def renew_boxes(site: Site, store: Store, names: Sequence[str], who: str) -> lis
     return list(names or newest)
 
 
-def renew_site(site: Site, store: Store, who: str) -> None:
+def renew_all(site: Site, store: Store, who: str) -> list[str]:
+    """For every box, the broker and the gateway. Returns the boxes."""
+    with store.write():  # all or none
+        boxes = renew_boxes(site, store, (), who)
+        _renew_site(site, store, who)
+    return boxes
+
+
+def _renew_site(site: Site, store: Store, who: str) -> None:
     authority = _required_authority(site)
     old = {holder: read_certificate(site.folder / file) for holder, file in SITE_CERTIFICATES.items()}
     for holder, file in SITE_CERTIFICATES.items():
@@ -145,13 +190,19 @@ def expiries(site: Site, store: Store) -> dict[str, int]:
     }
 
 
-def _check_free(site: Site, connection: Connection, name: str) -> None:
+def expiring(site: Site, store: Store, now_ms: int) -> dict[tuple[str, str], str]:
+    """A sentence for each holder whose certificate will soon run out."""
+    found = {name: certificate_finding(site, name, ms, now_ms) for name, ms in expiries(site, store).items()}
+    return {(name, ""): finding.sentences[""] for name, finding in found.items() if finding}
+
+
+def _check_free(site: Site, store: Store, connection: Connection, name: str) -> None:
     if connection.scalar(select(certificates.c.id).where(certificates.c.holder == name, _IN_FORCE)):
         raise VocsenseError(
             f"{name} is enrolled already: to give it a new key, `vocsense gateway revoke` it first."
         )
     # Mosquitto checks revocations only on connecting, and rights go by name.
-    since_ms, started_ms = revoked(connection).get(name), mosquitto.broker_started_ms(site.folder)
+    since_ms, started_ms = store.boxes.revoked().get(name), mosquitto.broker_started_ms(site.folder)
     if since_ms is not None and started_ms is not None and started_ms < since_ms:
         raise VocsenseError(
             f"The revoked {name} may still be connected, and would regain rights: restart mosquitto first."
@@ -166,7 +217,7 @@ def _required_authority(site: Site) -> Authority:
 
 
 def _expiry(site: Site, store: Store) -> datetime:
-    return datetime.fromtimestamp(store.clock(), UTC) + timedelta(days=site.settings.fleet.certificate_days)
+    return to_datetime(store.now_ms()) + timedelta(days=site.settings.fleet.certificate_days)
 
 
 def _keep(connection: Connection, holder: str, certificate: x509.Certificate, *, hears_alarms: bool) -> None:
@@ -174,11 +225,11 @@ def _keep(connection: Connection, holder: str, certificate: x509.Certificate, *,
     connection.execute(insert(certificates).values(**row, hears_alarms=hears_alarms))
 
 
-def _write_rights(site: Site, connection: Connection, authority: Authority | None) -> None:
+def _write_rights(site: Site, store: Store, connection: Connection, authority: Authority | None) -> None:
     if authority is None:
         return
     serials = {
-        x509.load_pem_x509_certificate(text.encode()).serial_number: datetime.fromtimestamp(ms / 1000, UTC)
+        x509.load_pem_x509_certificate(text.encode()).serial_number: to_datetime(ms)
         for text, ms in connection.execute(
             select(certificates.c.pem, certificates.c.revoked_ms).where(~_IN_FORCE)
         )
@@ -187,5 +238,5 @@ def _write_rights(site: Site, connection: Connection, authority: Authority | Non
         select(certificates.c.holder).where(_IN_FORCE, certificates.c.hears_alarms)
     )
     mosquitto.write_rights(
-        site.folder, pem(authority.revocation_list(serials)), revoked(connection), listeners
+        site.folder, pem(authority.revocation_list(serials)), store.boxes.revoked(), listeners
     )

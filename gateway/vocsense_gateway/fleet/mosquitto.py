@@ -11,6 +11,7 @@ from pathlib import Path
 from vocsense_core import topics, wire
 from vocsense_core.files import write_whole
 from vocsense_core.mqtt import is_loopback
+from vocsense_gateway.config.fleet import FleetSettings
 from vocsense_gateway.fleet.authority import (
     BROKER,
     GATEWAY,
@@ -21,7 +22,6 @@ from vocsense_gateway.fleet.authority import (
     pem,
     write_pair,
 )
-from vocsense_gateway.fleet.settings import FleetSettings
 
 CONFIG_FILE = Path("broker/mosquitto.conf")
 _PID_FILE = Path("broker/mosquitto.pid")

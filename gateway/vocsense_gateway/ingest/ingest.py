@@ -7,7 +7,7 @@ resends for ever. None is acknowledged if the commit fails.
 import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import msgspec
 from sqlalchemy import Connection, select
@@ -15,15 +15,13 @@ from sqlalchemy import Connection, select
 from vocsense_core import topics, wire
 from vocsense_core.errors import VocsenseError
 from vocsense_core.records import Reading, Record
-from vocsense_gateway.ingest.filing import Filing
+from vocsense_core.times import MINUTE_MS
+from vocsense_gateway.ingest.cache import BoxCache, load_boxes, load_streams
 from vocsense_gateway.ingest.limits import MAX_ID
-from vocsense_gateway.ingest.memory import BoxMemory, recall_boxes, recall_streams
-from vocsense_gateway.service import Committed, Service
+from vocsense_gateway.ingest.writer import Fresh, RecordWriter
 from vocsense_gateway.store import tables
 from vocsense_gateway.store.database import insert_rows, is_unavailable
-
-if TYPE_CHECKING:
-    from vocsense_gateway.store.store import Store
+from vocsense_gateway.store.store import Store
 
 _log = logging.getLogger(__name__)
 
@@ -34,42 +32,53 @@ Ranges = dict[str, list[tuple[int, int, int]]]
 _encode = msgspec.msgpack.Encoder().encode
 
 
+class Observer(Protocol):
+    def observe(self, connection: Connection, fresh: Fresh) -> None:
+        """Sees each new reading once, inside the transaction that stores it, so a crash loses neither.
+
+        One that no anchor has dated yet has `clock_trusted` off, and a time reckoned from its arrival.
+        """
+
+    def committed(self, records: Sequence[tuple[str, Record]]) -> None:
+        """Given all that a commit added but readings. It runs on the ingest thread, so must be quick."""
+
+
 class Ingest:
     """Only one may work on a store at a time: it remembers what has been received."""
 
     def __init__(
-        self, store: "Store", services: Sequence[Service] = (), counts: Counter[str] | None = None
+        self, store: Store, observer: Observer | None = None, counts: Counter[str] | None = None
     ) -> None:
         self.counts: Counter[str] = Counter() if counts is None else counts
-        self.screening = True  # False after a service has failed to screen, until one succeeds
+        self.observed = True  # False after the observer has failed, until it succeeds
         self._store = store
-        self._services = services
+        self._observer = observer
         self._epoch = store.counter("epoch")
-        self._boxes: dict[str, BoxMemory] = {}
+        self._boxes: dict[str, BoxCache] = {}
         self._logged: dict[str, int] = {}
 
     def take(self, messages: Sequence[Message]) -> list[Message]:
         """Commit these messages' records, and return an acknowledgement for each box."""
         try:
             with self._store.write() as connection:
-                filing = Filing(self._store, connection)
+                writer = RecordWriter(self._store, connection)
                 ranges: Ranges = {}
-                parsed = self._parse(filing, messages, ranges)
-                self._recall(connection, parsed)
-                self._file(connection, filing, parsed)
+                parsed = self._parse(writer, messages, ranges)
+                self._load(connection, parsed)
+                self._write(connection, writer, parsed)
                 unknown = self._unknown_layouts(connection, parsed)
-                self._screen(connection, filing)
+                self._observe(connection, writer)
         except BaseException:
             self._boxes.clear()  # it may remember what was never committed
             raise
-        self.counts.update(filing.counts, messages=len(messages), commits=1)
-        self._tell(filing, list({name for name, _, _ in parsed}))
+        self.counts.update(writer.counts, messages=len(messages), commits=1)
+        self._after_commit(writer, list({name for name, _, _ in parsed}))
         return [
             (topics.acks(box), _encode(wire.Ack(wire.VERSION, self._epoch, acked, unknown.get(box, []))))
             for box, acked in ranges.items()
         ]
 
-    def _parse(self, filing: Filing, messages: Iterable[Message], ranges: Ranges) -> list[Parsed]:
+    def _parse(self, writer: RecordWriter, messages: Iterable[Message], ranges: Ranges) -> list[Parsed]:
         parsed = []
         for topic, payload in messages:
             name, length = topics.box_of(topic), 1
@@ -86,30 +95,30 @@ class Ingest:
                 parsed.append((name, header, wire.decode_body(header, payload)))
             except VocsenseError as error:
                 # Its range is not noted as received, so a sound copy can still be stored.
-                filing.set_aside(name, str(error), payload, max(length, 1), whole=True)
+                writer.set_aside(name, str(error), payload, max(length, 1), whole=True)
         return parsed
 
-    def _recall(self, connection: Connection, parsed: Sequence[Parsed]) -> None:
+    def _load(self, connection: Connection, parsed: Sequence[Parsed]) -> None:
         boxes = self._boxes
         if new := {name for name, _, _ in parsed} - boxes.keys():
             self._store.boxes.add(*new)
-            boxes |= recall_boxes(connection, new)
+            boxes |= load_boxes(connection, new)
         wanted = {(name, header.stream) for name, header, _ in parsed}
         if missing := [(boxes[n], stream) for n, stream in wanted if stream not in boxes[n].streams]:
-            recall_streams(connection, missing)
+            load_streams(connection, missing)
 
-    def _file(self, connection: Connection, filing: Filing, parsed: Sequence[Parsed]) -> None:
+    def _write(self, connection: Connection, writer: RecordWriter, parsed: Sequence[Parsed]) -> None:
         heard, duplicates = {}, 0
         for name, (_, _, stream, first, length), records in parsed:
             box = self._boxes[name]
             known = heard[name, stream] = box.streams[stream]
             duplicates += length
             for new in known.gain(range(first, first + length)):
-                filing.add(box, stream, new.start, records[new.start - first : new.stop - first])
+                writer.add(box, stream, new.start, records[new.start - first : new.stop - first])
                 duplicates -= len(new)
-        filing.counts["duplicates"] += duplicates
-        filing.finish()
-        rows = [(*key, _encode(known.edges), filing.now_ms) for key, known in heard.items()]
+        writer.counts["duplicates"] += duplicates
+        writer.finish()
+        rows = [(*key, _encode(known.edges), writer.now_ms) for key, known in heard.items()]
         insert_rows(connection, tables.streams, rows, "replace")
 
     def _unknown_layouts(self, connection: Connection, parsed: Sequence[Parsed]) -> dict[str, list[int]]:
@@ -121,38 +130,33 @@ class Ingest:
                 unknown.setdefault(name, []).append(layout)
         return unknown
 
-    def _screen(self, connection: Connection, filing: Filing) -> None:
-        for service in self._services if filing.fresh else ():
-            if type(service).screen is Service.screen:
-                continue
-            try:
-                with connection.begin_nested():
-                    service.screen(connection, filing.fresh)
-                self.screening = True
-            except Exception as error:  # a fault of the service's must not stop readings from being stored
-                if is_unavailable(error):
-                    raise
-                self.counts["screen_failures"] += 1
-                if self.screening:
-                    _log.exception("%s could not screen new readings", type(service).__name__)
-                self.screening = False
+    def _observe(self, connection: Connection, writer: RecordWriter) -> None:
+        if not (self._observer and writer.fresh):
+            return
+        try:
+            with connection.begin_nested():
+                self._observer.observe(connection, writer.fresh)
+            self.observed = True
+        except Exception as error:  # a fault of the observer's must not stop readings from being stored
+            if is_unavailable(error):
+                raise
+            self.counts["screen_failures"] += 1
+            if self.observed:
+                _log.exception("New readings could not be checked against the levels")
+            self.observed = False
 
-    def _tell(self, filing: Filing, heard: list[str]) -> None:
+    def _after_commit(self, writer: RecordWriter, heard: list[str]) -> None:
         for name in heard:
             self._boxes[name].trim()
-        for name, reason in filing.refusals.items():
-            if filing.now_ms - self._logged.get(name, 0) > 600_000:
-                self._logged[name] = filing.now_ms
+        for name, reason in writer.refusals.items():
+            if writer.now_ms - self._logged.get(name, 0) > 10 * MINUTE_MS:
+                self._logged[name] = writer.now_ms
                 _log.warning("From %r: %s", name, reason)
-        committed = Committed(heard, filing.records)
-        for service in self._services:
-            try:
-                service.on_commit(committed)
-            except Exception:
-                _log.exception("%s failed after a commit", type(service).__name__)
+        if self._observer:
+            self._observer.committed(writer.records)
 
     def retry_set_aside(self) -> None:
-        """File again all that was set aside: after an upgrade, or once the gateway's clock is right."""
+        """Store again all that was set aside: after an upgrade, or once the gateway's clock is right."""
         table = tables.set_aside
         with self._store.read() as connection:
             numbers = connection.scalars(select(table.c.id).order_by(table.c.id)).all()
@@ -163,14 +167,14 @@ class Ingest:
                 if row.whole:
                     self.take([(topics.records(row.box), row.data)])
                     continue
-                filing = Filing(self._store, connection)
-                self._boxes.update(recall_boxes(connection, [row.box]))
+                writer = RecordWriter(self._store, connection)
+                self._boxes.update(load_boxes(connection, [row.box]))
                 try:
                     records = wire.decode_records(row.data)
                 except wire.WireError:  # cut short when it was set aside
-                    filing.set_aside(row.box, row.reason, row.data, row.records, whole=False)
+                    writer.set_aside(row.box, row.reason, row.data, row.records, whole=False)
                 else:
-                    filing.add(self._boxes[row.box], -1, 0, records)
-                filing.finish()
-                self._screen(connection, filing)
-            self.counts.update(filing.counts)
+                    writer.add(self._boxes[row.box], -1, 0, records)
+                writer.finish()
+                self._observe(connection, writer)
+            self.counts.update(writer.counts)

@@ -2,7 +2,8 @@
 
 import re
 
-from vocsense_core.records import Anchor, CommandResult, Event, Gap, Health, Layout, Routine
+from vocsense_core.gases import parse_gas
+from vocsense_core.records import GAS, Anchor, CommandResult, Event, Gap, Health, Layout, Routine
 from vocsense_core.times import END_MS, HOUR_MS, iso
 from vocsense_core.units import check_quantity
 from vocsense_core.wire import encode_record
@@ -43,6 +44,10 @@ def check_layout(layout: Layout, box: str) -> str:
         )
     if not all(q.molar_mass is None or 1 <= q.molar_mass <= 1000 for q in layout.quantities):
         return "A molar mass is outside 1 to 1000 g/mol."
+    for quantity in layout.quantities:
+        label = layout.sampling.get(GAS.format(quantity.name))
+        if label and not quantity.molar_mass and not parse_gas(str(label)):
+            return f"The gas {str(label)[:80]!r} is not known, and its molar mass is not given."
     return _check_size(layout)
 
 

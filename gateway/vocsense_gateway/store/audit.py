@@ -5,7 +5,7 @@ from typing import NamedTuple
 from sqlalchemy import select
 
 from vocsense_core.times import END_MS
-from vocsense_gateway.store.database import Database, insert_rows
+from vocsense_gateway.store.database import Database, insert_rows, storable
 from vocsense_gateway.store.tables import audit
 
 
@@ -18,18 +18,13 @@ class Entry(NamedTuple):
     detail: str
 
 
-def storable(text: str) -> str:
-    """PostgreSQL has no place for NUL, nor either database for bytes of a command line that are not UTF-8."""
-    return text.replace("\0", "\ufffd").encode(errors="replace").decode()
-
-
 class Audit:
-    def __init__(self, store: Database) -> None:
-        self._store = store
+    def __init__(self, db: Database) -> None:
+        self._db = db
 
     def add(self, who: str, action: str, subject: str, detail: str = "") -> None:
-        with self._store.write() as connection:
-            entry = (self._store.now_ms(), *map(storable, (who, action, subject, detail)))
+        with self._db.write() as connection:
+            entry = (self._db.now_ms(), *map(storable, (who, action, subject, detail)))
             insert_rows(connection, audit, [entry])
 
     def entries(
@@ -43,6 +38,6 @@ class Audit:
         query = select(audit).where(audit.c.time_ms >= (start_ms or 0), audit.c.time_ms < (end_ms or END_MS))
         if subject is not None:
             query = query.where(audit.c.subject == storable(subject))
-        with self._store.read() as connection:
+        with self._db.read() as connection:
             rows = connection.execute(query.order_by(audit.c.id.desc()).limit(limit)).all()
         return [Entry(*row) for row in reversed(rows)]

@@ -1,7 +1,7 @@
 """Connections and transactions, alike on SQLite and PostgreSQL.
 
 There is one writer at a time on both. So a transaction may read and then write with no further locking,
-ids become visible in order, and a gateway that has lost its lease can be stopped at the door.
+ids become visible in order, and a gateway that has lost its lease can be refused at the start of each.
 """
 
 import sqlite3
@@ -39,6 +39,11 @@ def is_unavailable(error: Exception) -> bool:
         or type(getattr(error, "orig", error)) in (sqlite3.DatabaseError, sqlite3.OperationalError)
         or getattr(error, "connection_invalidated", False)
     )
+
+
+def storable(text: str) -> str:
+    """PostgreSQL has no place for NUL, nor either database for bytes of a command line that are not UTF-8."""
+    return text.replace("\0", "\ufffd").encode(errors="replace").decode()
 
 
 def connect(url: URL) -> Engine:
@@ -85,7 +90,7 @@ class Database:
     def __init__(self, engine: Engine, clock: Callable[[], float]) -> None:
         self.engine = engine
         self.clock = clock
-        self.term: int | None = None  # of the lease, on the copy that ingest and services write through
+        self.term: int | None = None  # of the lease, on the copy that ingest and the jobs write through
         self.file = Path(engine.url.database or "") if engine.name == "sqlite" else None
         self._open = _Open()
         self._writer = threading.Lock()  # spares this process's threads SQLite's sleep-and-retry

@@ -1,14 +1,13 @@
 """How much room the store has, and for how many days."""
 
 import shutil
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from sqlalchemy import func, select
 
 from vocsense_core.times import DAY_MS, HOUR_MS
-
-if TYPE_CHECKING:
-    from vocsense_gateway.store.store import Store
+from vocsense_gateway.config.store import StoreSettings
+from vocsense_gateway.store.database import Database
 
 _SHORTEST_MS = 3 * HOUR_MS  # a store grows fastest in its first hours, before any is packed
 
@@ -22,9 +21,18 @@ class Disk(NamedTuple):
     def full(self) -> bool:
         return self.free_bytes == 0
 
+    def finding(self, warn_days: float) -> str:
+        if self.full:
+            return (
+                "The store's disk is full: no readings are taken, or checked for leaks, until there is room."
+            )
+        if self.days_left is not None and self.days_left < warn_days:
+            return f"At its present growth the store's disk will be full in {self.days_left:.1f} days."
+        return ""
 
-def measure_disk(store: "Store") -> Disk:
-    settings, room = store.settings, []
+
+def measure_disk(store: Database, settings: StoreSettings) -> Disk:
+    room = []
     with store.read() as connection:
         if store.file:
             pages, spare, size = (
@@ -47,7 +55,7 @@ def measure_disk(store: "Store") -> Disk:
     return Disk(used, free, free and free / (used - used_then) * elapsed_ms / DAY_MS)
 
 
-def note_growth(store: "Store", disk: Disk) -> None:
+def note_growth(store: Database, disk: Disk) -> None:
     """Keep two notes of the store's size, so that growth is taken over the last one to two days."""
     now_ms, newer_ms = store.now_ms(), store.counter("disk_newer_ms")
     if 0 <= now_ms - newer_ms < DAY_MS:

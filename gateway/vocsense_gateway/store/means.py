@@ -13,16 +13,16 @@ from vocsense_core.averaging import COMPLETE
 from vocsense_core.flags import Use, barred_from
 from vocsense_core.times import HOUR_MS, MINUTE_MS, hour_of
 from vocsense_gateway.store import tables
-from vocsense_gateway.store.audit import storable
 from vocsense_gateway.store.boxes import among
-from vocsense_gateway.store.database import fetch_rows
+from vocsense_gateway.store.database import Database, fetch_rows, storable
 from vocsense_gateway.store.minutes import Minutes, calibration_text, decode_minutes
-from vocsense_gateway.store.tables import changed_hours, hours, minutes, open_hours
+from vocsense_gateway.store.overlays import Overlays
+from vocsense_gateway.store.rollups import Rollups
+from vocsense_gateway.store.tables import hours, minutes, open_hours
+from vocsense_gateway.store.units import Units
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from vocsense_gateway.store.store import Store
 
 Names = Collection[str] | None
 Columns = dict[str, NDArray[Any]]
@@ -69,8 +69,8 @@ class Means:
     `flags` are those of the readings that counted, and `left_out` those of the others.
     """
 
-    def __init__(self, store: "Store") -> None:
-        self._store = store
+    def __init__(self, db: Database, overlays: Overlays, rollups: Rollups, units: Units) -> None:
+        self._db, self._overlays, self._rollups, self._units = db, overlays, rollups, units
 
     def hours(
         self, start_ms: int, end_ms: int, quantities: Names = None, boxes: Names = None
@@ -101,7 +101,7 @@ class Means:
             .where(hours.c.time_ms >= start_ms, hours.c.time_ms < end_ms)
             .order_by(*hours.primary_key)
         )
-        with self._store.read() as connection:
+        with self._db.read() as connection:
             rows = [
                 row
                 for names in _some(boxes)
@@ -109,9 +109,10 @@ class Means:
             ]
         table = np.array(rows, object).reshape(len(rows), len(wanted))
         found = {name: table[:, i].astype(_TYPES[name]) for i, name in enumerate(wanted)}
+        named = found.get("quantity", np.full(len(rows), next(iter(quantities or [""])), object))
+        self._to_site_units(found, named)
         if not found["imported"].any():
             return found
-        named = found.get("quantity", np.full(len(rows), next(iter(quantities or [""])), object))
         self._flag_imported(found, named, start_ms, end_ms)
         # Where an hour is both measured and imported, the measured one stands if it is complete.
         twins = np.flatnonzero(found["time_ms"][1:] == found["time_ms"][:-1])
@@ -119,9 +120,15 @@ class Means:
         losers = twins + (found["completeness"][twins] >= COMPLETE)
         return {name: np.delete(column, losers) for name, column in found.items()} if len(losers) else found
 
+    def _to_site_units(self, found: Columns, named: NDArray[Any]) -> None:
+        for quantity, (scale, offset) in self._units.from_stored().items():
+            rows = named == quantity
+            for name in found.keys() & _NUMBERS:
+                found[name][rows] = found[name][rows] * scale + (0 if name == "uncertainty" else offset)
+
     def _flag_imported(self, found: Columns, named: NDArray[Any], start_ms: int, end_ms: int) -> None:
         """Imported hours have no readings to be made again from, so flag periods meet them here."""
-        overlay = self._store.overlays.marks(None, start_ms, end_ms)
+        overlay = self._overlays.marks(None, start_ms, end_ms)
         if not overlay.marks:
             return
         for box in overlay.marks:
@@ -141,7 +148,7 @@ class Means:
     ) -> "pd.DataFrame":
         """Exact up to the last commit: an hour whose stored minutes are behind is worked out here."""
         parts: dict[tuple[str, str, int], tuple[Minutes, int]] = {}
-        with self._store.read() as connection:
+        with self._db.read() as connection:
             for names in _some(boxes):
                 stored = select(
                     minutes.c.box,
@@ -162,13 +169,12 @@ class Means:
                         parts[box, name, hour_ms] = decode_minutes(name, hour_ms, data), 0
                 for hour_ms, waiting in behind.items():
                     for few in _some(waiting, 100):
-                        for box, made in self._store.rollups.fresh_minutes(
-                            hour_ms, list(few or ()), start_ms
-                        ):
+                        for box, made in self._rollups.fresh_minutes(hour_ms, list(few or ()), start_ms):
                             for column, name in enumerate(made.names):
                                 if quantities is None or name in quantities:
                                     parts[box, name, hour_ms] = made, column
         columns = _minute_columns([(key[0], *parts[key]) for key in sorted(parts)])
+        self._to_site_units(columns, columns["quantity"])
         within = (columns["time_ms"] >= start_ms) & (columns["time_ms"] < end_ms)
         return _frame({name: column[within] for name, column in columns.items()})
 
@@ -180,23 +186,32 @@ class Means:
         query = select(*(table.c[name] for name in names)).where(
             among(table.c.box, [box]), table.c.time_ms >= start_ms, table.c.time_ms < end_ms
         )
-        with self._store.read() as connection:
+        with self._db.read() as connection:
             rows = fetch_rows(connection, query.order_by(table.c.signal, table.c.time_ms))
         return pd.DataFrame(rows, columns=names).astype({"time_ms": int, **dict.fromkeys(names[2:], float)})
 
     def span(self, quantity: str | None = None, boxes: Names = None) -> tuple[int, int] | None:
         """From the start of the first hour that has a row to the end of the last."""
         quantities = None if quantity is None else [quantity]
-        with self._store.read():
+        with self._db.read():
             first_ms, last_ms = (self._extreme(end, 0, quantities, boxes) for end in (func.min, func.max))
         return None if first_ms is None or last_ms is None else (first_ms, last_ms + HOUR_MS)
+
+    def lacking(self, quantity: str) -> set[str]:
+        """The boxes that have means, but have never had one of this quantity."""
+        own = select(hours.c.box).where(hours.c.box == tables.boxes.c.name)
+        query = select(tables.boxes.c.name).where(
+            own.exists(), ~own.where(hours.c.quantity == quantity).exists()
+        )
+        with self._db.read() as connection:
+            return set(connection.scalars(query))
 
     def next_hour(self, start_ms: int, boxes: Names = None) -> int | None:
         """The first hour, from the one that holds `start_ms` on, that has a row or is still to have one."""
         query = select(func.min(open_hours.c.hour_ms)).where(
             among(open_hours.c.box, boxes), open_hours.c.hour_ms >= hour_of(start_ms)
         )
-        with self._store.read() as connection:
+        with self._db.read() as connection:
             found = connection.scalar(query), self._extreme(func.min, hour_of(start_ms), None, boxes)
         return min((time_ms for time_ms in found if time_ms is not None), default=None)
 
@@ -207,19 +222,13 @@ class Means:
             hours.c.box == box, hours.c.quantity == named, hours.c.time_ms >= start_ms
         )
         query = select(end(each.scalar_subquery())).select_from(tables.boxes.join(tables.quantities, true()))
-        with self._store.read() as connection:
+        with self._db.read() as connection:
             return connection.scalar(query.where(among(box, boxes), _measuring(named, quantities)))
-
-    def changed(self, cursor: int = 0) -> tuple[list[int], int]:
-        """The hours whose means or places have changed since `cursor`, and the cursor to ask with next."""
-        with self._store.read() as connection:
-            rows = fetch_rows(connection, select(changed_hours).where(changed_hours.c.revision > cursor))
-        return sorted(row[0] for row in rows), max((row[1] for row in rows), default=cursor)
 
     def behind(self, before_ms: int) -> bool:
         """Whether the mean of any hour that starts before this time is still to be redone."""
         query = select(open_hours.c.box).where(open_hours.c.stale, open_hours.c.hour_ms < before_ms)
-        with self._store.read() as connection:
+        with self._db.read() as connection:
             return connection.execute(query.limit(1)).first() is not None
 
 

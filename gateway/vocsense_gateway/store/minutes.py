@@ -1,8 +1,9 @@
 """A box's minutes: made from its readings, and stored an hour and a quantity to a row."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import attrgetter
 
 import msgspec
 import numpy as np
@@ -10,15 +11,18 @@ import numpy as np
 from vocsense_core import averaging
 from vocsense_core.averaging import Spans
 from vocsense_core.readings import PEAK, Block
-from vocsense_core.records import Quantity
 from vocsense_core.times import HOUR_MS, MINUTE_MS
 from vocsense_gateway.store.overlays import Overlay
-from vocsense_gateway.store.packing import expand, squeeze
+from vocsense_gateway.store.packing import compress_words, expand_words
+from vocsense_gateway.store.units import Conversion
 
-_COLUMNS = 10  # the fields of `Spans`
+# The stored format: after the minute of the hour, six float32 columns and three masks, in this order.
+_NUMBERS = attrgetter("covered_ms", "mean", "minimum", "peak", "uncertainty", "strength")
+_MASKS = attrgetter("flags", "left_out", "calibrations")
+_COLUMNS = 10
 _decode = msgspec.msgpack.Decoder(tuple[tuple[str, ...], bytes]).decode
 
-Conversions = Mapping[Quantity, tuple[float, float] | None]
+Converted = tuple[Block, Sequence[Conversion | None]]  # with each quantity's way to the stored unit
 
 
 @lru_cache(maxsize=4096)
@@ -34,32 +38,34 @@ class Minutes:
 
     def encode(self) -> list[bytes]:
         """A blob for each quantity, from minutes of one hour."""
-        time_ms, *arrays = self.spans.arrays()
+        time_ms, arrays = self.spans.time_ms, _NUMBERS(self.spans) + _MASKS(self.spans)
         words = np.empty((len(self.names), len(time_ms), _COLUMNS), np.uint32)
         words[:, :, 0] = time_ms % HOUR_MS // MINUTE_MS
         with np.errstate(over="ignore"):
             for i, array in enumerate(arrays, 1):
                 (words if array.dtype == np.uint32 else words.view(np.float32))[:, :, i] = array.T
-        return [msgspec.msgpack.encode((ids, squeeze(w))) for ids, w in zip(self.ids, words, strict=True)]
+        return [
+            msgspec.msgpack.encode((ids, compress_words(w))) for ids, w in zip(self.ids, words, strict=True)
+        ]
 
 
 def decode_minutes(name: str, hour_ms: int, data: bytes) -> Minutes:
     ids, squeezed = _decode(data)
-    words = expand(squeezed, _COLUMNS).T[:, :, None]
+    words = expand_words(squeezed, _COLUMNS).T[:, :, None]
     time_ms = words[0, :, 0].astype(np.int64) * MINUTE_MS + hour_ms
     return Minutes([name], [ids], Spans(time_ms, *words[1:7].view(np.float32).astype(float), *words[7:]))
 
 
 def make_minutes(
-    box: str, blocks: Sequence[Block], kept: Sequence[Minutes], conversions: Conversions, overlay: Overlay
+    box: str, blocks: Sequence[Converted], kept: Sequence[Minutes], overlay: Overlay
 ) -> Minutes | None:
     """`blocks` are already recalibrated; `kept` stands in for readings that retention deleted."""
     ids: dict[str, dict[str, int]] = {}
     for part in kept:
         ids[part.names[0]] = {name: bit for bit, name in enumerate(part.ids[0])}
-    for block in sorted(blocks, key=lambda block: int(block.time_ms[0])):
-        for quantity in block.layout.quantities:
-            if conversions[quantity]:
+    for block, conversions in sorted(blocks, key=lambda pair: int(pair[0].time_ms[0])):
+        for quantity, conversion in zip(block.layout.quantities, conversions, strict=True):
+            if conversion:
                 known = ids.setdefault(quantity.name, {})
                 known.setdefault(quantity.calibration, len(known))
     if not ids:
@@ -75,8 +81,8 @@ def make_minutes(
     if blocks:
         readings = averaging.concatenate(
             [
-                flagged(_spans(block, ids, conversions), round(block.layout.period_s * 1000))
-                for block in blocks
+                flagged(_spans(block, ids, conversions), block.layout.period_ms)
+                for block, conversions in blocks
             ]
         )
         averaging.weigh_directions(readings, names)
@@ -86,12 +92,12 @@ def make_minutes(
     return Minutes(names, [tuple(ids[name]) for name in names], spans)
 
 
-def _spans(block: Block, ids: dict[str, dict[str, int]], conversions: Conversions) -> Spans:
-    """The block's readings in the site's units, with a column for each quantity in `ids`."""
+def _spans(block: Block, ids: dict[str, dict[str, int]], conversions: Sequence[Conversion | None]) -> Spans:
+    """The block's readings in the stored units, with a column for each quantity in `ids`."""
     layout, names = block.layout, list(ids)
-    usable = [(i, q) for i, q in enumerate(layout.quantities) if conversions[q]]
+    usable = [(i, q) for i, q in enumerate(layout.quantities) if conversions[i]]
     source, target = [i for i, _ in usable], [names.index(q.name) for _, q in usable]
-    scale, offset = np.reshape([conversions[q] for _, q in usable], (-1, 2)).T
+    scale, offset, earned = np.reshape([conversions[i] for i in source], (-1, 3)).T
     spans = averaging.empty(block.time_ms, len(names))
     signals = {signal.name: i for i, signal in enumerate(layout.signals)}
     with np.errstate(invalid="ignore"):  # a box may send any bits, signalling NaNs too
@@ -105,7 +111,7 @@ def _spans(block: Block, ids: dict[str, dict[str, int]], conversions: Conversion
     spans.covered_ms[:, target] = np.isfinite(values) * layout.period_s * 1000
     spans.calibrations[:, target] = [1 << min(ids[q.name][q.calibration], 31) for _, q in usable]
     flags = np.zeros_like(spans.flags)
-    flags[:, target] = block.flags[:, source]
+    flags[:, target] = block.flags[:, source] | earned.astype(np.uint32)
     spans.add_flags(flags)
     return spans
 

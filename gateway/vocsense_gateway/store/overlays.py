@@ -2,27 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sqlalchemy import Row, func, select
 
-from vocsense_core.errors import VocsenseError
+from vocsense_core.errors import NotFound, VocsenseError
 from vocsense_core.flags import Flag, flag_names
 from vocsense_core.readings import Block
 from vocsense_core.records import layout_id
 from vocsense_core.times import END_MS, HOUR_MS, hour_of, iso
-from vocsense_gateway.store.audit import storable
-from vocsense_gateway.store.boxes import among
-from vocsense_gateway.store.database import insert_rows
-from vocsense_gateway.store.packing import expand, rows_of, squeeze
-from vocsense_gateway.store.tables import flag_periods, placements, recalibrations
-
-if TYPE_CHECKING:
-    from vocsense_gateway.store.store import Store
+from vocsense_gateway.store.audit import Audit
+from vocsense_gateway.store.boxes import Boxes, among
+from vocsense_gateway.store.changes import Changes
+from vocsense_gateway.store.database import Database, insert_rows, storable
+from vocsense_gateway.store.packing import compress_words, expand_words, rows_of
+from vocsense_gateway.store.places import Places
+from vocsense_gateway.store.tables import flag_periods, recalibrations
+from vocsense_gateway.store.units import Units
 
 _VALUE_COLUMNS = 5  # time in the hour, fingerprint, value, uncertainty, flags
 
@@ -81,7 +80,7 @@ class Overlay:
     def add_flags(self, block: Block) -> None:
         layout = block.layout
         if layout.box in self.marks:
-            period_ms = round(layout.period_s * 1000)
+            period_ms = layout.period_ms
             for i, quantity in enumerate(layout.quantities):
                 block.flags[:, i] |= self.flags(layout.box, quantity.name, block.time_ms, period_ms)
 
@@ -94,7 +93,7 @@ class Overlay:
         ids: dict[str, int] = {}
         chosen = np.full(block.values.shape, -1)
         for row in self.values[key]:
-            column, words = block.column(row.quantity), expand(row.data, _VALUE_COLUMNS)
+            column, words = block.column(row.quantity), expand_words(row.data, _VALUE_COLUMNS)
             first, end = np.searchsorted(block.time_ms, [row.hour_ms, row.hour_ms + HOUR_MS])
             stored = _identities(words[:, 0].astype(np.int64), words[:, 1])
             order = np.argsort(stored)
@@ -120,8 +119,11 @@ class Overlay:
 
 
 class Overlays:
-    def __init__(self, store: "Store") -> None:
-        self._store = store
+    def __init__(
+        self, db: Database, boxes: Boxes, places: Places, units: Units, audit: Audit, changes: Changes
+    ) -> None:
+        self._db, self._boxes, self._places, self._units = db, boxes, places, units
+        self._audit, self._changes = audit, changes
 
     def flag(
         self,
@@ -135,35 +137,33 @@ class Overlays:
         who: str,
     ) -> int:
         """Flag every reading that touches the period, those still to come too. Returns the period's id."""
-        store = self._store
         if not 0 <= start_ms < end_ms <= END_MS:
             raise VocsenseError("A flag period must end after it starts, and lie between 1970 and 2243.")
-        with store.write() as connection:
-            store.boxes.require(box)
-            if quantity is not None and quantity not in store.units.all():
-                raise VocsenseError(f"This site has no quantity named {quantity!r}.")
+        with self._db.write() as connection:
+            self._boxes.require(box)
+            if quantity is not None:
+                self._units.require(quantity)
             fields = (box, quantity, start_ms, end_ms, int(flag), storable(reason), storable(who))
-            insert_rows(connection, flag_periods, [(*fields, store.now_ms(), None)])
+            insert_rows(connection, flag_periods, [(*fields, self._db.now_ms(), None)])
             number = connection.execute(select(func.max(flag_periods.c.id))).scalar_one()
-            period = FlagPeriod(number, *fields, store.now_ms(), None)
-            store.audit.add(who, "flag", box, f"Period {number}, {period.describe()}: {reason}")
-            store.rollups.touch(box, start_ms - HOUR_MS, end_ms)
+            period = FlagPeriod(number, *fields, self._db.now_ms(), None)
+            self._audit.add(who, "flag", box, f"Period {number}, {period.describe()}: {reason}")
+            self._changes.touch(box, start_ms - HOUR_MS, end_ms)
         return number
 
-    def unflag(self, number: int, *, who: str, reason: str = "") -> FlagPeriod:
-        store = self._store
-        with store.write() as connection:
+    def unflag(self, number: int, *, who: str, reason: str = "", box: str | None = None) -> FlagPeriod:
+        with self._db.write() as connection:
             this = flag_periods.c.id == min(max(number, 0), 2**62)
             row = connection.execute(select(flag_periods).where(this)).first()
-            if row is None:
-                raise VocsenseError(f"There is no flag period {number}.")
+            if row is None or box not in (None, row.box):
+                raise NotFound(f"{f'{box} has' if box else 'There is'} no flag period {number}.")
             period = FlagPeriod(*row)
             if period.removed_ms is not None:
                 raise VocsenseError(f"Flag period {number} was already removed, at {iso(period.removed_ms)}.")
-            connection.execute(flag_periods.update().where(this).values(removed_ms=store.now_ms()))
+            connection.execute(flag_periods.update().where(this).values(removed_ms=self._db.now_ms()))
             detail = f"Period {number}, {period.describe()}" + (f": {reason}" if reason else "")
-            store.audit.add(who, "unflag", period.box, detail)
-            store.rollups.touch(period.box, period.start_ms - HOUR_MS, period.end_ms)
+            self._audit.add(who, "unflag", period.box, detail)
+            self._changes.touch(period.box, period.start_ms - HOUR_MS, period.end_ms)
         return period
 
     def periods(
@@ -184,7 +184,7 @@ class Overlays:
             query = query.where(among(flag_periods.c.box, names))
         if not removed:
             query = query.where(flag_periods.c.removed_ms.is_(None))
-        with self._store.read() as connection:
+        with self._db.read() as connection:
             return [FlagPeriod(*row) for row in connection.execute(query.order_by(flag_periods.c.id))]
 
     def recalibrate(
@@ -208,17 +208,17 @@ class Overlays:
         numbers[:, 2], numbers[:, 3] = values, uncertainties
         hours, layout = block.time_ms - words[:, 0], layout_id(block.layout)
         rows = [
-            (box, hour_ms, layout, quantity, calibration, squeeze(words[hours == hour_ms]))
+            (box, hour_ms, layout, quantity, calibration, compress_words(words[hours == hour_ms]))
             for hour_ms in np.unique(hours).tolist()
         ]
-        with self._store.write() as connection:
+        with self._db.write() as connection:
             insert_rows(connection, recalibrations, rows)
-            self._store.rollups.touch(box, int(hours.min()), int(hours.max()) + HOUR_MS)
+            self._changes.touch(box, int(hours.min()), int(hours.max()) + HOUR_MS)
 
     def undo_recalibration(self, box: str, quantity: str, start_ms: int, end_ms: int) -> int:
         """Bring back the period's values as received. Returns how many recalibrated ones were dropped."""
         table, dropped = recalibrations, 0
-        with self._store.write() as connection:
+        with self._db.write() as connection:
             query = select(table.c.id, table.c.hour_ms, table.c.data).where(
                 table.c.box == box,
                 table.c.quantity == quantity,
@@ -226,32 +226,23 @@ class Overlays:
                 table.c.hour_ms < end_ms,
             )
             for number, hour_ms, data in connection.execute(query).all():
-                words = expand(data, _VALUE_COLUMNS)
+                words = expand_words(data, _VALUE_COLUMNS)
                 time_ms = words[:, 0].astype(np.int64) + hour_ms
                 rest = words[(time_ms < start_ms) | (time_ms >= end_ms)]
                 dropped += len(words) - len(rest)
-                change = table.update().values(data=squeeze(rest)) if len(rest) else table.delete()
+                change = table.update().values(data=compress_words(rest)) if len(rest) else table.delete()
                 connection.execute(change.where(table.c.id == number))
-            self._store.rollups.touch(box, start_ms, end_ms)
+            self._changes.touch(box, start_ms, end_ms)
         return dropped
 
     def marks(self, names: Collection[str] | None, start_ms: int, end_ms: int) -> Overlay:
         """Flag periods and stays away, without recalibrated values."""
         overlay = Overlay()
         end_ms += HOUR_MS  # the longest that a reading lasts
-        with self._store.read() as connection:
-            for period in self._periods(names, start_ms, end_ms):
-                overlay.marks[period.box].append(Mark(*period[2:6]))
-            ever_away = select(placements.c.box).where(placements.c.away)
-            if names is not None:
-                ever_away = ever_away.where(among(placements.c.box, names))
-            query = select(placements).where(placements.c.box.in_(ever_away))
-            moves = connection.execute(query.order_by(placements.c.box, placements.c.since_ms)).all()
-        for move, following in pairwise([*moves, None]):
-            if move and move.away:
-                until_ms = following.since_ms if following and following.box == move.box else END_MS
-                if move.since_ms < end_ms and until_ms > start_ms:
-                    overlay.marks[move.box].append(Mark(None, move.since_ms, until_ms, Flag.COLOCATED))
+        for period in self._periods(names, start_ms, end_ms):
+            overlay.marks[period.box].append(Mark(*period[2:6]))
+        for stay in self._places.away(names, start_ms, end_ms):
+            overlay.marks[stay.box].append(Mark(None, stay.since_ms, stay.until_ms, Flag.COLOCATED))
         return overlay
 
     def load(self, names: Collection[str], start_ms: int, end_ms: int) -> Overlay:
@@ -275,6 +266,6 @@ class Overlays:
         query = select(table).where(
             among(table.c.box, names), table.c.hour_ms >= hour_of(start_ms), table.c.hour_ms < end_ms
         )
-        with self._store.read() as connection:
+        with self._db.read() as connection:
             for row in connection.execute(query.order_by(table.c.id)):
                 overlay.values[row.box, row.layout].append(row)

@@ -14,7 +14,7 @@ encode_readings = msgspec.msgpack.Encoder().encode
 decode_readings = msgspec.msgpack.Decoder(list[Reading]).decode
 
 
-def squeeze(words: NDArray[np.uint32]) -> bytes:
+def compress_words(words: NDArray[np.uint32]) -> bytes:
     """A table of 32-bit words, with time running down its columns.
 
     Neighbours in time differ in their low bits. So each word becomes its signed step from the one above,
@@ -28,7 +28,7 @@ def squeeze(words: NDArray[np.uint32]) -> bytes:
     return deflater.compress(planes.data) + deflater.flush()
 
 
-def expand(data: bytes, columns: int) -> NDArray[np.uint32]:
+def expand_words(data: bytes, columns: int) -> NDArray[np.uint32]:
     planes = np.frombuffer(zlib.decompress(data), np.uint8).reshape(4, -1)
     folded = np.stack(list(planes), axis=1).view("<u4").reshape(columns, -1)
     return np.cumsum((folded >> 1) ^ -(folded & 1), axis=1, dtype=np.uint32).T
@@ -36,12 +36,14 @@ def expand(data: bytes, columns: int) -> NDArray[np.uint32]:
 
 def pack_hour(block: Block, hour_ms: int) -> bytes:
     numbers = np.hstack([block.values, block.uncertainties, block.signals]).view(np.uint32)
-    return squeeze(np.column_stack([(block.time_ms - hour_ms).astype(np.uint32), block.flags, numbers]))
+    return compress_words(
+        np.column_stack([(block.time_ms - hour_ms).astype(np.uint32), block.flags, numbers])
+    )
 
 
 def unpack_hour(data: bytes, layout: Layout, hour_ms: int) -> Block:
     count = len(layout.quantities)
-    words = expand(data, 1 + 3 * count + len(layout.signals))
+    words = expand_words(data, 1 + 3 * count + len(layout.signals))
     values, uncertainties, signals = np.split(words[:, 1 + count :].view(np.float32), [count, 2 * count], 1)
     time_ms = words[:, 0].astype(np.int64) + hour_ms
     return Block(layout, time_ms, values, uncertainties, words[:, 1 : 1 + count], signals)

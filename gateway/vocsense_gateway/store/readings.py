@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -14,12 +14,10 @@ from vocsense_core.readings import Block
 from vocsense_core.records import Layout, Reading, Signal
 from vocsense_core.times import DAY_MS, END_MS, HOUR_MS, hour_of
 from vocsense_gateway.store.boxes import among
-from vocsense_gateway.store.database import fetch_rows
+from vocsense_gateway.store.database import Database, fetch_rows
+from vocsense_gateway.store.overlays import Overlays
 from vocsense_gateway.store.packing import block_of, decode_readings, joined, rows_of, unpack_hour
 from vocsense_gateway.store.tables import arrivals, boxes, last_packed, layouts, packs, parked
-
-if TYPE_CHECKING:
-    from vocsense_gateway.store.store import Store
 
 Key = tuple[str, int]  # a box, and the id of one of its layouts
 
@@ -44,8 +42,8 @@ def _undated(block: Block) -> Block:
 
 
 class Readings:
-    def __init__(self, store: "Store") -> None:
-        self._store = store
+    def __init__(self, db: Database, overlays: Overlays) -> None:
+        self._db, self._overlays = db, overlays
         self._layouts: dict[Key, Layout] = {}  # an id is a hash of its layout, so these never go stale
 
     def blocks(
@@ -55,9 +53,9 @@ class Readings:
 
         With neither flag periods nor recalibration, they are as received.
         """
-        with self._store.read():
+        with self._db.read():
             found = self.load([box], start_ms, end_ms, undated=True)
-            overlay = self._store.overlays.load([box], start_ms, end_ms)
+            overlay = self._overlays.load([box], start_ms, end_ms)
         parts = [
             part
             for key, block in found.items()
@@ -79,7 +77,7 @@ class Readings:
             start_ms = midnight_ms
 
     def _next_hour(self, box: str, start_ms: int) -> int | None:
-        with self._store.read() as connection:
+        with self._db.read() as connection:
             found = [
                 connection.scalar(select(func.min(t)).where(t.table.c.box == box, t >= hour_of(start_ms)))
                 for t in (packs.c.hour_ms, arrivals.c.last_ms, parked.c.last_ms)
@@ -88,7 +86,7 @@ class Readings:
 
     def span(self, box: str) -> tuple[int, int] | None:
         """The whole hours between which the box's readings lie."""
-        with self._store.read() as connection:
+        with self._db.read() as connection:
             first_ms = self._next_hour(box, 0)
             last = [
                 connection.scalar(select(func.max(t)).where(t.table.c.box == box)) or 0
@@ -98,7 +96,7 @@ class Readings:
 
     def layouts(self, box: str, start_ms: int = 0, end_ms: int = END_MS) -> list[Layout]:
         """Those of the box's readings in the hours that the period touches."""
-        with self._store.read() as connection:
+        with self._db.read() as connection:
             keys = {
                 (box, layout)
                 for table in (packs, arrivals, parked)
@@ -115,7 +113,7 @@ class Readings:
         """The period's readings as received, in arrays that the caller may change."""
         parts: dict[Key, list[Block]] = defaultdict(list)
         loose: dict[tuple[Key, bool], list[Reading]] = defaultdict(list)
-        with self._store.read() as connection:
+        with self._db.read() as connection:
             query = _within(packs, names, start_ms, end_ms).add_columns(packs.c.hour_ms, packs.c.data)
             packed = fetch_rows(connection, query)
             for table in (arrivals, parked) if undated else (arrivals,):
@@ -139,8 +137,8 @@ class Readings:
 
     def newest(self) -> dict[str, Block]:
         """Each box's newest reading, with overlays. An undated one from the future does not count."""
-        horizon_ms = self._store.now_ms() + HOUR_MS
-        with self._store.read() as connection:
+        horizon_ms = self._db.now_ms() + HOUR_MS
+        with self._db.read() as connection:
             rows: list[tuple[Any, ...]] = [
                 (*row, False) for row in fetch_rows(connection, select(last_packed))
             ]
@@ -159,7 +157,7 @@ class Readings:
             known = self._resolve(connection, {(row[0], row[2]) for row in rows})
             rows.sort(key=lambda row: row[1])
             best = {row[0]: row for row in rows if (row[0], row[2]) in known}
-            overlay = self._store.overlays.load_moments({box: row[1] for box, row in best.items()})
+            overlay = self._overlays.load_moments({box: row[1] for box, row in best.items()})
         found = {}
         for box, _, layout, data, waiting in best.values():
             block = block_of(known[box, layout], [max(decode_readings(data), key=lambda r: r.time_ms)])

@@ -22,7 +22,7 @@ _decode_health = msgspec.msgpack.Decoder(Health).decode
 
 
 @dataclass(frozen=True)
-class Filed(Generic[R]):
+class Stored(Generic[R]):
     id: int  # only ever grows
     box: str
     time_ms: int  # of a routine or gap, its end
@@ -39,8 +39,8 @@ class SetAside(NamedTuple):
 
 
 class Records:
-    def __init__(self, store: Database) -> None:
-        self._store = store
+    def __init__(self, db: Database) -> None:
+        self._db = db
 
     def find(
         self,
@@ -50,7 +50,7 @@ class Records:
         end_ms: int | None = None,
         after_id: int = 0,
         limit: int | None = None,
-    ) -> list[Filed[R]]:
+    ) -> list[Stored[R]]:
         """Those that touch the period, oldest first; `limit` keeps the newest."""
         table = records
         query = select(table.c.id, table.c.box, table.c.time_ms, table.c.received_ms, table.c.record).where(
@@ -63,23 +63,23 @@ class Records:
             query = query.where(table.c.time_ms < (end_ms or END_MS))
         query = query.order_by(table.c.time_ms.desc(), table.c.id.desc())
         decode = msgspec.msgpack.Decoder(kind).decode
-        with self._store.read() as connection:
+        with self._db.read() as connection:
             rows = fetch_rows(connection, query if lasting else query.limit(limit))
-        found = [Filed(row[0], row[1], row[2], row[3], decode(row[4])) for row in rows]
+        found = [Stored(row[0], row[1], row[2], row[3], decode(row[4])) for row in rows]
         return [f for f in found if getattr(f.record, "start_ms", 0) < (end_ms or END_MS)][:limit][::-1]
 
     def note(self, box: str, event: Event) -> None:
         """A line of the gateway's own in the box's history, unless it is there already."""
-        with self._store.write() as connection:
+        with self._db.write() as connection:
             if event not in [
-                filed.record for filed in self.find(Event, box, event.time_ms, event.time_ms + 1)
+                stored.record for stored in self.find(Event, box, event.time_ms, event.time_ms + 1)
             ]:
-                row = box, Event.__name__, event.time_ms, self._store.now_ms(), encode_record(event)
+                row = box, Event.__name__, event.time_ms, self._db.now_ms(), encode_record(event)
                 insert_rows(connection, records, [row])
 
     def health(self) -> dict[str, tuple[Health, int]]:
         """Each box's newest report, and when it came."""
-        with self._store.read() as connection:
+        with self._db.read() as connection:
             rows = fetch_rows(connection, select(health.c.box, health.c.record, health.c.received_ms))
         return {box: (_decode_health(data), received_ms) for box, data, received_ms in rows}
 
@@ -88,15 +88,15 @@ class Records:
         query = select(*(set_aside.c[name] for name in SetAside._fields)).order_by(set_aside.c.id.desc())
         if box is not None:
             query = query.where(among(set_aside.c.box, [box]))
-        with self._store.read() as connection:
+        with self._db.read() as connection:
             return [SetAside(*row) for row in connection.execute(query.limit(limit))]
 
     def trim_set_aside(self, keep_bytes: int = SET_ASIDE_BYTES) -> None:
         """So that a box that sends only rubbish cannot fill the disk."""
         size = func.sum(func.length(set_aside.c.data) + _ROW_BYTES).over(order_by=set_aside.c.id.desc())
         sizes = select(set_aside.c.id, size.label("size")).subquery()
-        with self._store.read() as connection:
+        with self._db.read() as connection:
             last = connection.scalar(select(func.max(sizes.c.id)).where(sizes.c.size > keep_bytes))
         if last is not None:
-            with self._store.write() as connection:
+            with self._db.write() as connection:
                 connection.execute(set_aside.delete().where(set_aside.c.id <= last))

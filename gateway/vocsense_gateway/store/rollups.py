@@ -5,9 +5,9 @@ recalibrations came cannot matter.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from sqlalchemy import Connection, Select, exists, func, select
@@ -18,26 +18,25 @@ from vocsense_core.records import Event, Reading
 from vocsense_core.times import DAY_MS, HOUR_MS, hour_of
 from vocsense_core.units import MV
 from vocsense_gateway.store.boxes import among
-from vocsense_gateway.store.database import fetch_rows, insert_rows
+from vocsense_gateway.store.changes import Changes
+from vocsense_gateway.store.database import Database, fetch_rows, insert_rows
+from vocsense_gateway.store.gas_log import GasLog
 from vocsense_gateway.store.minutes import Minutes, calibration_text, decode_minutes, make_minutes
-from vocsense_gateway.store.overlays import Overlay
+from vocsense_gateway.store.overlays import Overlay, Overlays
 from vocsense_gateway.store.packing import encode_readings, pack_hour
-from vocsense_gateway.store.readings import Key
+from vocsense_gateway.store.readings import Key, Readings
+from vocsense_gateway.store.records import Records
 from vocsense_gateway.store.tables import (
     arrivals,
-    changed_hours,
     hours,
     last_packed,
     minutes,
     open_hours,
     packs,
-    quantities,
     recalibrations,
     signal_hours,
 )
-
-if TYPE_CHECKING:
-    from vocsense_gateway.store.store import Store
+from vocsense_gateway.store.units import Units
 
 GRACE_MS = 15_000  # for an hour's last readings to arrive
 _GROUP = 16  # boxes to a transaction: enough to share its queries, and too few to hold up an alarm
@@ -47,7 +46,7 @@ _OVERLAP = (
     "Readings of this hour cover the same time twice: a copy of the card is running, or the clock stepped."
 )
 
-Job = tuple[int, list[str]]  # an hour, and some of its boxes
+Batch = tuple[int, list[str]]  # an hour, and some of its boxes
 
 
 def hour_rows(
@@ -102,80 +101,67 @@ def _signal_rows(blocks: dict[Key, Block], hour_ms: int) -> list[tuple[Any, ...]
 
 
 class Rollups:
-    def __init__(self, store: "Store") -> None:
-        self._store = store
-
-    def touch(self, box: str, start_ms: int, end_ms: int, *, redo: bool = True) -> None:
-        """Something about the box has changed in this period; with `redo`, something that its means use."""
-        with self._store.write() as connection:
-            query = select(hours.c.time_ms, hours.c.imported).where(
-                hours.c.box == box,
-                hours.c.quantity.in_(select(quantities.c.name)),
-                hours.c.time_ms >= hour_of(start_ms),
-                hours.c.time_ms < end_ms,
-            )
-            found = connection.execute(query.distinct()).all()
-            self.note_changes({hour_ms for hour_ms, imported in found if imported or not redo})
-            if redo:
-                stale = [(box, hour_ms, True) for hour_ms, imported in found if not imported]
-                insert_rows(connection, open_hours, stale, "replace")
-
-    def note_changes(self, hours_ms: Collection[int]) -> None:
-        if hours_ms:
-            with self._store.write() as connection:
-                revision = self._store.count("revision")
-                insert_rows(connection, changed_hours, [(h, revision) for h in hours_ms], "replace")
+    def __init__(
+        self,
+        db: Database,
+        readings: Readings,
+        overlays: Overlays,
+        units: Units,
+        records: Records,
+        changes: Changes,
+        gases: GasLog,
+    ) -> None:
+        self._db, self._readings, self._overlays = db, readings, overlays
+        self._units, self._records, self._changes, self._gases = units, records, changes, gases
 
     def _last_closed_ms(self) -> int:
-        return hour_of(self._store.now_ms() - GRACE_MS) - HOUR_MS
+        return hour_of(self._db.now_ms() - GRACE_MS) - HOUR_MS
 
-    def closed_jobs(self) -> list[Job]:
+    def closed_batches(self) -> list[Batch]:
         """Some hours that are over and not yet packed; the newest first, as a forecast waits for it."""
         query = select(open_hours.c.hour_ms, open_hours.c.box)
         query = query.where(open_hours.c.hour_ms <= self._last_closed_ms())
-        return self._jobs(query.order_by(open_hours.c.hour_ms.desc()).limit(_QUEUE))
+        return self._batches(query.order_by(open_hours.c.hour_ms.desc()).limit(_QUEUE))
 
-    def open_jobs(self) -> list[Job]:
+    def open_batches(self) -> list[Batch]:
         """Hours under way whose means are behind."""
         query = select(open_hours.c.hour_ms, open_hours.c.box)
-        return self._jobs(query.where(open_hours.c.hour_ms > self._last_closed_ms(), open_hours.c.stale))
+        return self._batches(query.where(open_hours.c.hour_ms > self._last_closed_ms(), open_hours.c.stale))
 
-    def retention_jobs(self) -> list[Job]:
-        """Some hours whose readings the site no longer wants."""
-        days = self._store.settings.keep_readings_days
+    def retention_batches(self, days: float | None) -> list[Batch]:
+        """Some hours whose readings are older than this; none without a limit."""
         if days is None:
             return []
         reopened = exists().where(open_hours.c.box == packs.c.box, open_hours.c.hour_ms == packs.c.hour_ms)
-        with self._store.read() as connection:
+        with self._db.read() as connection:
             newest_ms = connection.scalar(select(func.max(last_packed.c.time_ms))) or 0
         # By the boxes' clocks as well, so that a gateway whose own jumps ahead does not delete everything.
-        old = packs.c.hour_ms <= min(self._store.now_ms(), newest_ms) - round(days * DAY_MS) - HOUR_MS
+        old = packs.c.hour_ms <= min(self._db.now_ms(), newest_ms) - round(days * DAY_MS) - HOUR_MS
         query = select(packs.c.hour_ms, packs.c.box).where(among(packs.c.box, None), old, ~reopened)
-        return self._jobs(query.limit(_QUEUE))
+        return self._batches(query.limit(_QUEUE))
 
-    def _jobs(self, query: Select[Any]) -> list[Job]:
-        with self._store.read() as connection:
+    def _batches(self, query: Select[Any]) -> list[Batch]:
+        with self._db.read() as connection:
             rows = sorted(set(fetch_rows(connection, query)), reverse=True)
         by_hour = [(h, [box for _, box in group]) for h, group in groupby(rows, key=lambda row: row[0])]
         return [(h, names[at : at + _GROUP]) for h, names in by_hour for at in range(0, len(names), _GROUP)]
 
     def catch_up(self, advance: Callable[[int], object] = int) -> None:
         """Bring every mean up to date. `advance` is told of each few box-hours done."""
-        for job in self._until_done():
-            self.roll_up(*job)
-            advance(len(job[1]))
+        for batch in self._until_done():
+            self.roll_up(*batch)
+            advance(len(batch[1]))
 
-    def _until_done(self) -> Iterator[Job]:
-        while jobs := self.closed_jobs():
-            yield from jobs
-            if sum(len(names) for _, names in jobs) < _QUEUE:
+    def _until_done(self) -> Iterator[Batch]:
+        while batches := self.closed_batches():
+            yield from batches
+            if sum(len(names) for _, names in batches) < _QUEUE:
                 break  # whatever is there by now came later, and a daemon is seeing to it
-        yield from self.open_jobs()
+        yield from self.open_batches()
 
     def roll_up(self, hour_ms: int, names: Sequence[str]) -> None:
-        store = self._store
-        with store.write() as connection:
-            blocks = store.readings.load(names, hour_ms, hour_ms + HOUR_MS)
+        with self._db.write() as connection:
+            blocks = self._readings.load(names, hour_ms, hour_ms + HOUR_MS)
             minute_rows, rows = [], []
             kept = self._kept(connection, names, hour_ms)
             for box, made in self._minutes(blocks, kept, names, hour_ms):
@@ -189,7 +175,8 @@ class Rollups:
             insert_rows(connection, hours, rows, "replace")
             whole = {key: block for key, block in blocks.items() if not kept[key[0]]}
             insert_rows(connection, signal_hours, _signal_rows(whole, hour_ms), "replace")
-            self.note_changes([hour_ms])
+            self._changes.note([hour_ms])
+            self._gases.note(blocks.values())
             these = among(open_hours.c.box, names) & (open_hours.c.hour_ms == hour_ms)
             if hour_ms <= self._last_closed_ms():
                 self._pack(connection, blocks, names, hour_ms)
@@ -200,18 +187,18 @@ class Rollups:
 
     def fresh_minutes(self, hour_ms: int, names: Sequence[str], from_ms: int) -> list[tuple[str, Minutes]]:
         """What `roll_up` would store, from the minute `from_ms` on."""
-        with self._store.read() as connection:
-            blocks = self._store.readings.load(names, max(hour_ms, from_ms), hour_ms + HOUR_MS)
+        with self._db.read() as connection:
+            blocks = self._readings.load(names, max(hour_ms, from_ms), hour_ms + HOUR_MS)
             return list(self._minutes(blocks, self._kept(connection, names, hour_ms), names, hour_ms))
 
-    def thin(self, hour_ms: int, names: Sequence[str]) -> None:
-        """Delete the hour's readings, and keep minutes that flags can still be laid on and lifted from."""
-        with self._store.write() as connection:
+    def delete_readings(self, hour_ms: int, names: Sequence[str]) -> None:
+        """For retention. It keeps minutes that flags can still be laid on and lifted from."""
+        with self._db.write() as connection:
             reopened = select(open_hours.c.box).where(
                 among(open_hours.c.box, names), open_hours.c.hour_ms == hour_ms
             )
             names = sorted(set(names) - set(connection.scalars(reopened)))
-            blocks = self._store.readings.load(names, hour_ms, hour_ms + HOUR_MS)
+            blocks = self._readings.load(names, hour_ms, hour_ms + HOUR_MS)
             these = among(minutes.c.box, names) & (minutes.c.hour_ms == hour_ms)
             shown = {(row.box, row.quantity): row for row in connection.execute(select(minutes).where(these))}
             rows = []
@@ -234,7 +221,7 @@ class Rollups:
         for box, parts in spans.items():
             starts, ends = np.sort(np.hstack(parts))
             if np.maximum(ends[:-1] - starts[1:], 0).sum() >= _OVERLAP_MS:
-                self._store.records.note(box, Event(hour_ms, "overlap", _OVERLAP))
+                self._records.note(box, Event(hour_ms, "overlap", _OVERLAP))
 
     @staticmethod
     def _kept(connection: Connection, names: Sequence[str], hour_ms: int) -> dict[str, dict[str, bytes]]:
@@ -255,19 +242,17 @@ class Rollups:
         *,
         flagged: bool = True,
     ) -> Iterable[tuple[str, Minutes]]:
-        store = self._store
-        overlay, units = store.overlays.load(names, hour_ms, hour_ms + HOUR_MS), store.units.all()
+        overlay, units = self._overlays.load(names, hour_ms, hour_ms + HOUR_MS), self._units.stored()
         by_box: dict[str, list[Block]] = defaultdict(list)
         for key, block in blocks.items():
             by_box[key[0]] += overlay.recalibrated(key, block)
         for box in names:
-            conversions = {
-                q: store.units.conversion(q, units) for block in by_box[box] for q in block.layout.quantities
-            }
+            converted = [
+                (block, [self._units.conversion(block.layout, q, units) for q in block.layout.quantities])
+                for block in by_box[box]
+            ]
             earlier = [decode_minutes(name, hour_ms, data) for name, data in kept[box].items()]
-            if made := make_minutes(
-                box, by_box[box], earlier, conversions, overlay if flagged else Overlay()
-            ):
+            if made := make_minutes(box, converted, earlier, overlay if flagged else Overlay()):
                 yield box, made
 
     @staticmethod

@@ -1,7 +1,6 @@
 """Making a new store, and bringing an older one up to this release's format."""
 
 import secrets
-from importlib import import_module
 from pathlib import Path
 
 from sqlalchemy import Column, Connection, MetaData, String, Table, func, inspect, select
@@ -11,7 +10,6 @@ from vocsense_gateway.store.database import Database, insert_rows
 from vocsense_gateway.store.tables import counters, metadata
 
 MIGRATIONS = Path(__file__).with_name("migrations")
-_OWNERS = ("alarms", "fleet", "forecasting", "web")
 _SCHEMA_LOCK = 0x766F6301  # PostgreSQL's advisory locks are named by numbers
 
 _version = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
@@ -19,12 +17,6 @@ _version = Table("alembic_version", MetaData(), Column("version_num", String(32)
 
 class MissingStore(VocsenseError):
     """A site's settings are there, and its store is not."""
-
-
-def all_tables() -> MetaData:
-    for owner in _OWNERS:
-        import_module(f"vocsense_gateway.{owner}.tables")
-    return metadata
 
 
 def new_epoch() -> int:
@@ -76,7 +68,7 @@ def _missing(database: Database) -> VocsenseError:
 def _create(database: Database, connection: Connection, newest: str) -> None:
     if inspect(connection).get_table_names():
         raise VocsenseError(f"{database.name} holds tables that are not vocsense's: give an empty database.")
-    all_tables().create_all(connection, checkfirst=False)
+    metadata.create_all(connection, checkfirst=False)
     _version.create(connection)
     connection.execute(_version.insert().values(version_num=newest))
     insert_rows(connection, counters, [("epoch", new_epoch()), ("term", 0)])

@@ -1,25 +1,14 @@
-"""The store's own tables. Alarms, forecasts, the fleet and the web add theirs to the same `metadata`."""
+"""Every table of the store. A change here needs a revision in `migrations/`, and `formats` has the blobs."""
 
+from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import (
-    DDL,
-    BigInteger,
-    Boolean,
-    Column,
-    Double,
-    Index,
-    Integer,
-    LargeBinary,
-    MetaData,
-    Table,
-    Text,
-    event,
-)
-from sqlalchemy.types import TypeEngine
+import sqlalchemy as sa
+from sqlalchemy import DDL, Boolean, Double, Index, Integer, LargeBinary, Text, UniqueConstraint, event
+from sqlalchemy import BigInteger as Long
 
 # Constraints have names, so that a migration can change them on both databases.
-metadata = MetaData(
+metadata = sa.MetaData(
     naming_convention={
         "pk": "pk_%(table_name)s",
         "ix": "ix_%(table_name)s_%(column_0_N_name)s",
@@ -27,244 +16,166 @@ metadata = MetaData(
         "fk": "fk_%(table_name)s_%(column_0_N_name)s",
     }
 )
-
-Kind = type[TypeEngine[Any]]
-
-
-def serial() -> Column[int]:
-    """An `id` that the database assigns. SQLite does so only for a plain INTEGER."""
-    return Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+_Kind = type[sa.types.TypeEngine[Any]]
+_SERIAL = None  # in place of a key: an `id` that the database assigns
 
 
-def _key(name: str, kind: Kind) -> Column[Any]:
-    return Column(name, kind, primary_key=True, autoincrement=False)
+@dataclass
+class _Null:
+    kind: _Kind
 
 
-def _field(name: str, kind: Kind) -> Column[Any]:
-    return Column(name, kind, nullable=False)
+def _table(
+    name: str,
+    key: dict[str, _Kind] | None,
+    /,
+    *extras: Index | UniqueConstraint,
+    rowid: bool = True,
+    **fields: _Kind | _Null,
+) -> sa.Table:
+    columns: list[sa.Column[Any]] = [
+        sa.Column(column, kind, primary_key=True, autoincrement=False) for column, kind in (key or {}).items()
+    ]
+    if key is _SERIAL:  # SQLite assigns one only to a plain INTEGER
+        columns.append(sa.Column("id", Long().with_variant(Integer, "sqlite"), primary_key=True))
+    for column, kind in fields.items():
+        nullable = isinstance(kind, _Null)
+        columns.append(sa.Column(column, kind.kind if isinstance(kind, _Null) else kind, nullable=nullable))
+    return sa.Table(name, metadata, *columns, *extras, sqlite_with_rowid=rowid)
 
 
-# `epoch`, the lease's `term`, the `revision` of the means, and running totals.
-counters = Table("counters", metadata, _key("name", Text), _field("value", BigInteger))
+# fmt: off
 
-quantities = Table("quantities", metadata, _key("name", Text), _field("unit", Text))
+# The site and its boxes
 
-boxes = Table("boxes", metadata, _key("name", Text), _field("added_ms", BigInteger))
+counters = _table("counters", {"name": Text}, value=Long)  # `epoch`, the lease's `term`, running totals
+quantities = _table("quantities", {"name": Text}, unit=Text)  # the unit that means are stored in
+boxes = _table("boxes", {"name": Text}, added_ms=Long)
+placements = _table("placements", {"box": Text, "since_ms": Long},
+    latitude=_Null(Double), longitude=_Null(Double), away=Boolean, note=Text)
+box_gases = _table("box_gases", {"box": Text, "since_ms": Long}, gas=Text)  # what its PID reports as
+audit = _table("audit", _SERIAL, time_ms=Long, who=Text, action=Text, subject=Text, detail=Text)
+logged_settings = _table("alarm_marks", {"name": Text}, value=Text)  # as last written to the audit log
 
-placements = Table(
-    "placements",
-    metadata,
-    _key("box", Text),
-    _key("since_ms", BigInteger),
-    Column("latitude", Double),
-    Column("longitude", Double),
-    _field("away", Boolean),
-    _field("note", Text),
-)
+# What boxes send
 
 # The sequence numbers received so far, as ranges. They outlive the readings, so a resent one never doubles.
-streams = Table(
-    "streams",
-    metadata,
-    _key("box", Text),
-    _key("stream", BigInteger),
-    _field("received", LargeBinary),
-    _field("heard_ms", BigInteger),
-    sqlite_with_rowid=False,
-)
-
-layouts = Table(
-    "layouts",
-    metadata,
-    _key("box", Text),
-    _key("id", BigInteger),
-    Column("record", LargeBinary),  # NULL for one that was refused
-)
-
-anchors = Table(
-    "anchors", metadata, _key("box", Text), _key("boot", BigInteger), _field("offset_ms", BigInteger)
-)
-
+streams = _table("streams", {"box": Text, "stream": Long}, rowid=False, received=LargeBinary, heard_ms=Long)
+layouts = _table("layouts", {"box": Text, "id": Long}, record=_Null(LargeBinary))  # NULL if it was refused
+anchors = _table("anchors", {"box": Text, "boot": Long}, offset_ms=Long)
 # Readings as they came: a row for those of one message, layout and hour. A closed hour moves to `packs`.
-arrivals = Table(
-    "arrivals",
-    metadata,
-    _field("box", Text),
-    _field("last_ms", BigInteger),
-    _field("layout", BigInteger),
-    _field("readings", LargeBinary),
-    Index(None, "box", "last_ms"),
-)
-
+arrivals = _table("arrivals", {}, Index(None, "box", "last_ms"),
+    box=Text, last_ms=Long, layout=Long, readings=LargeBinary)
 # Readings that wait for their layout, or for the anchor that dates them.
-parked = Table(
-    "parked",
-    metadata,
-    serial(),
-    _field("box", Text),
-    _field("last_ms", BigInteger),
-    _field("layout", BigInteger),
-    _field("boot", BigInteger),
-    _field("readings", LargeBinary),
-    Index(None, "box", "last_ms"),
-)
-
-packs = Table(
-    "packs",
-    metadata,
-    _key("box", Text),
-    _key("hour_ms", BigInteger),
-    _key("layout", BigInteger),
-    _field("readings", Integer),
-    _field("data", LargeBinary),
-)
-
+parked = _table("parked", _SERIAL, Index(None, "box", "last_ms"),
+    box=Text, last_ms=Long, layout=Long, boot=Long, readings=LargeBinary)
+packs = _table("packs", {"box": Text, "hour_ms": Long, "layout": Long}, readings=Integer, data=LargeBinary)
 # Each box's newest packed reading, which retention leaves alone.
-last_packed = Table(
-    "last_packed",
-    metadata,
-    _key("box", Text),
-    _field("time_ms", BigInteger),
-    _field("layout", BigInteger),
-    _field("readings", LargeBinary),
-)
+last_packed = _table("last_packed", {"box": Text}, time_ms=Long, layout=Long, readings=LargeBinary)
+# Each box's newest report. `time_ms` is the gateway's while the box's clock is not trusted.
+health = _table("health", {"box": Text},
+    stream=Long, sequence=Long, time_ms=Long, received_ms=Long, record=LargeBinary)
+# Routines, gaps, events and results of commands.
+records = _table("records", _SERIAL, Index(None, "kind", "box", "time_ms"),
+    box=Text, kind=Text, time_ms=Long, received_ms=Long, record=LargeBinary)
+# `data` is a message as it came if `whole`, or else an array of records from one.
+set_aside = _table("set_aside", _SERIAL, Index(None, "box", "digest", unique=True),
+    box=Text, received_ms=Long, reason=Text, records=Integer, whole=Boolean, digest=Long, data=LargeBinary)
+
+# Means, and what lies over readings
 
 # Hours that are still to be packed; `stale` while their means are behind their readings.
-open_hours = Table(
-    "open_hours",
-    metadata,
-    _key("box", Text),
-    _key("hour_ms", BigInteger),
-    _field("stale", Boolean),
-    sqlite_with_rowid=False,
-)
-
-minutes = Table(
-    "minutes",
-    metadata,
-    _key("box", Text),
-    _key("hour_ms", BigInteger),
-    _key("quantity", Text),
-    Column("data", LargeBinary),  # NULL where it equals `kept`
-    Column("kept", LargeBinary),  # stands in for readings that retention deleted; without flag periods
-)
-
-hours = Table(
-    "hours",
-    metadata,
-    _key("box", Text),
-    _key("quantity", Text),
-    _key("time_ms", BigInteger),
-    _key("imported", Boolean),
-    Column("mean", Double),  # of whatever counted, however little: reading applies the 75 % rule
-    Column("minimum", Double),
-    Column("peak", Double),
-    Column("uncertainty", Double),
-    _field("completeness", Double),
-    _field("flags", Integer),
-    _field("left_out", Integer),
-    _field("calibration", Text),
-    sqlite_with_rowid=False,
-)
-
+open_hours = _table("open_hours", {"box": Text, "hour_ms": Long}, rowid=False, stale=Boolean)
+# `kept` stands in for readings that retention deleted, without flag periods. `data` is NULL where equal.
+minutes = _table("minutes", {"box": Text, "hour_ms": Long, "quantity": Text},
+    data=_Null(LargeBinary), kept=_Null(LargeBinary))
+# `mean` is of whatever counted, however little: reading applies the 75 % rule.
+hours = _table("hours", {"box": Text, "quantity": Text, "time_ms": Long, "imported": Boolean}, rowid=False,
+    mean=_Null(Double), minimum=_Null(Double), peak=_Null(Double), uncertainty=_Null(Double),
+    completeness=Double, flags=Integer, left_out=Integer, calibration=Text)
 # Raw millivolts, flagged or not, so that a baseline can be followed over months.
-signal_hours = Table(
-    "signal_hours",
-    metadata,
-    _key("box", Text),
-    _key("time_ms", BigInteger),
-    _key("signal", Text),
-    _field("mean", Double),
-    _field("minimum", Double),
-    _field("peak", Double),
-    sqlite_with_rowid=False,
-)
+signal_hours = _table("signal_hours", {"box": Text, "time_ms": Long, "signal": Text}, rowid=False,
+    mean=Double, minimum=Double, peak=Double)
+changed_hours = _table("changed_hours", {"hour_ms": Long}, Index(None, "revision"), revision=Long)
+flag_periods = _table("flag_periods", _SERIAL, Index(None, "box"),
+    box=Text, quantity=_Null(Text), start_ms=Long, end_ms=Long, flag=Integer, reason=Text, who=Text,
+    added_ms=Long, removed_ms=_Null(Long))
+recalibrations = _table("recalibrations", _SERIAL, Index(None, "box", "hour_ms"),
+    box=Text, hour_ms=Long, layout=Long, quantity=Text, calibration=Text, data=LargeBinary)
 
-changed_hours = Table(
-    "changed_hours",
-    metadata,
-    _key("hour_ms", BigInteger),
-    _field("revision", BigInteger),
-    Index(None, "revision"),
-)
+# Alarms, so that a restart or a second gateway carries on where the first stopped
 
-flag_periods = Table(
-    "flag_periods",
-    metadata,
-    serial(),
-    _field("box", Text),
-    Column("quantity", Text),  # NULL for all
-    _field("start_ms", BigInteger),
-    _field("end_ms", BigInteger),
-    _field("flag", Integer),
-    _field("reason", Text),
-    _field("who", Text),
-    _field("added_ms", BigInteger),
-    Column("removed_ms", BigInteger),
-    Index(None, "box"),
-)
+# Readings near a level, written with the readings themselves and deleted once they have been judged.
+alarm_queue = _table("alarm_queue", _SERIAL, samples=LargeBinary)
+alarms = _table("alarms", _SERIAL,
+    Index(None, "incident"), Index(None, "subject", "last_ms"), Index(None, "active", "kind"),
+    kind=Text, subject=Text, quantity=Text, priority=Text, text=Text, unit=Text,
+    start_ms=Long, last_ms=Long, touched_ms=Long, active=Boolean, at_least=Boolean, damp=Boolean,
+    over=LargeBinary, incident=_Null(Long), level=_Null(Double), peak=_Null(Double))
+incidents = _table("incidents", _SERIAL, Index(None, "closed_ms"),
+    kind=Text, quantity=Text, priority=Text, title=Text, unit=Text, past=Boolean, subjects=Integer,
+    start_ms=Long, opened_ms=Long, end_ms=_Null(Long), cleared_ms=_Null(Long), closed_ms=_Null(Long),
+    peak=_Null(Double), level=_Null(Double),
+    acknowledged_by=_Null(Text), acknowledged_ms=_Null(Long), shelved_until_ms=_Null(Long),
+    paged_ms=Long, told_ms=Long, told_subjects=Integer, told_end=Boolean, escalated_minutes=Double,
+    told_peak=_Null(Double))
+timeline = _table("incident_timeline", _SERIAL, Index(None, "incident"),
+    incident=Long, time_ms=Long, event=Text, who=Text, text=Text)
+# `due_ms` is NULL once a message is sent or given up.
+deliveries = _table("alarm_deliveries", _SERIAL, Index(None, "route", "due_ms"), Index(None, "incident"),
+    route=Text, topic=Text, event=Text, rank=Integer, message=LargeBinary, queued_ms=Long, expires_ms=Long,
+    attempts=Integer, problem=Text, incident=_Null(Long), due_ms=_Null(Long), sent_ms=_Null(Long))
+sources = _table("source_areas", {"incident": Long}, found=LargeBinary)  # under 0, the site's
 
-recalibrations = Table(
-    "recalibrations",
-    metadata,
-    serial(),
-    _field("box", Text),
-    _field("hour_ms", BigInteger),
-    _field("layout", BigInteger),
-    _field("quantity", Text),
-    _field("calibration", Text),
-    _field("data", LargeBinary),
-    Index(None, "box", "hour_ms"),
-)
+# The fleet
 
-health = Table(
-    "health",
-    metadata,
-    _key("box", Text),
-    _field("stream", BigInteger),
-    _field("sequence", BigInteger),
-    _field("time_ms", BigInteger),  # the gateway's, while the box's clock is not trusted
-    _field("received_ms", BigInteger),
-    _field("record", LargeBinary),
-)
+certificates = _table("certificates", _SERIAL, Index(None, "holder"),
+    holder=Text, hears_alarms=Boolean, pem=Text, expires_ms=Long, revoked_ms=_Null(Long))
+# Names that are shut out now. A site on loopback has no certificates to revoke.
+revocations = _table("revocations", {"holder": Text}, time_ms=Long)
+# Models and certificates, kept once however many boxes they go to.
+payloads = _table("payloads", {"sha256": Text}, data=LargeBinary)
+# `token` is random, so that a restored store never repeats one. A command is sent when its box is first
+# heard after `due_ms`, and `succeeded` is NULL until the box answers.
+commands = _table("commands", _SERIAL, UniqueConstraint("token"), Index(None, "succeeded"),
+    token=Text, box=Text, kind=Text, quantity=Text, sha256=Text, force=Boolean,
+    queued_ms=Long, due_ms=Long, attempts=Integer, succeeded=_Null(Boolean), answer=Text)
+# Boxes that are corrected against a reference.
+followers = _table("followers", {"box": Text, "quantity": Text},
+    reference=Text, sha256=Text, done_ms=Long, state=_Null(LargeBinary), finding=Text)
 
-# Routines, gaps, events and results of commands.
-records = Table(
-    "records",
-    metadata,
-    serial(),
-    _field("box", Text),
-    _field("kind", Text),
-    _field("time_ms", BigInteger),
-    _field("received_ms", BigInteger),
-    _field("record", LargeBinary),
-    Index(None, "kind", "box", "time_ms"),
-)
+# Maps and forecasts. An `hour` counts hours since 1970 in UTC, and a `day` counts days.
 
-set_aside = Table(
-    "set_aside",
-    metadata,
-    serial(),
-    _field("box", Text),
-    _field("received_ms", BigInteger),
-    _field("reason", Text),
-    _field("records", Integer),
-    _field("whole", Boolean),  # a message as it came, or else an array of records from one
-    _field("digest", BigInteger),
-    _field("data", LargeBinary),
-    Index(None, "box", "digest", unique=True),
-)
+# Each quantity's `formats.MapSpec`, and how far the changes to means have been noted for it.
+map_specs = _table("map_subjects", {"quantity": Text}, subject=LargeBinary, cursor=Long)
+# Days whose maps and scores are behind the hourly means, from `hour` on.
+stale_days = _table("map_stale_days", {"quantity": Text, "day": Integer}, hour=Integer)
+# Each day's `formats.MapLayout`. With the hourly means it gives every cell again.
+map_layouts = _table("map_sheets", {"quantity": Text, "grid": Text, "day": Integer}, sheet=LargeBinary)
+# Every measured hour (`horizon` 0), and those of the newest forecast. `durations` is each cell's T, empty
+# where all are zero, and `digest` covers all that the next hour's T depends on.
+maps = _table("map_hours", {"quantity": Text, "grid": Text, "hour": Integer},
+    horizon=Integer, weight=Double, duration=Integer, share=Double, durations=LargeBinary, digest=Long)
+# `formats.MapCells` of the newest week and of the forecast, ready for the dashboard.
+map_cells = _table("map_pictures", {"quantity": Text, "grid": Text, "hour": Integer}, picture=LargeBinary)
+problems = _table("map_problems", {"topic": Text, "text": Text})
+models = _table("forecast_models", {"quantity": Text}, id=Text, data=LargeBinary)
+# Each quantity's `formats.LatestForecast`, and the adaptive state of its intervals.
+latest_forecasts = _table("forecast_outlooks", {"quantity": Text},
+    origin=Integer, label=Text, persistence=Boolean, outlook=LargeBinary, tracker=LargeBinary)
+issued = _table("forecasts", {"quantity": Text, "origin": Integer, "model": Text},
+    issued_ms=Long, persistence=Boolean, forecast=LargeBinary)
+# Sums over the station-hours of the `day` that was forecast.
+scores = _table("forecast_scores", {"quantity": Text, "day": Integer, "horizon": Integer},
+    count=Integer, absolute=Double, squared=Double, persistence=Double, covered=Integer)
 
-audit = Table(
-    "audit",
-    metadata,
-    serial(),
-    _field("time_ms", BigInteger),
-    _field("who", Text),
-    _field("action", Text),
-    _field("subject", Text),
-    _field("detail", Text),
-)
+# Logins. No secret is stored, only its hash.
+
+users = _table("web_users", {"name": Text}, role=Text, password_hash=Text)
+sessions = _table("web_sessions", {"digest": Text}, name=Text, used_ms=Long)
+tokens = _table("web_tokens", {"name": Text}, UniqueConstraint("digest"), role=Text, digest=Text)
+
+# fmt: on
 
 _REFUSAL = "The audit log is append-only"
 for _dialect, _statement in [

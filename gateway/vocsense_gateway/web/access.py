@@ -10,6 +10,7 @@ from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel, Field
 
+from vocsense_core.times import DAY_S
 from vocsense_gateway.web.accounts import LONGEST_PASSWORD, Accounts, Visitor, folded
 from vocsense_gateway.web.context import Here
 from vocsense_gateway.web.throttle import Throttle
@@ -17,8 +18,7 @@ from vocsense_gateway.web.throttle import Throttle
 log = logging.getLogger(__name__)
 router = APIRouter(prefix="/api", tags=["access"])
 
-_DAY_S = 86_400
-_COOKIE_LIFE_S = 400 * _DAY_S  # the most that browsers allow; the gateway ends a session itself
+_COOKIE_LIFE_S = 400 * DAY_S  # the most that browsers allow; the gateway ends a session itself
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-real-ip")
 _bearer = HTTPBearer(auto_error=False, description="A token from `vocsense gateway token add`.")
 _waiting = threading.BoundedSemaphore(8)  # so that a flood of logins leaves threads for the pages
@@ -48,7 +48,7 @@ def _viewer(
         raise _unknown("This API token is unknown or was removed.")
     # Sessions run on real time, whatever the gateway's clock does.
     session = request.cookies.get(_cookie_name(request))
-    if session and (user := accounts.user_of(session, time.time(), settings.session_days * _DAY_S)):
+    if session and (user := accounts.user_of(session, time.time(), settings.session_days * DAY_S)):
         return user
     if accounts.users():
         raise _unknown("Log in, or send an API token.")
@@ -83,7 +83,7 @@ def log_in(login: Login, request: Request, response: Response, here: Here) -> No
         if wait := math.ceil(throttle.admit(*attempt, time.monotonic())):
             message = f"Too many failed logins: try again in {wait} s."
             raise HTTPException(429, message, {"Retry-After": str(wait)})
-        life_s = settings.session_days * _DAY_S
+        life_s = settings.session_days * DAY_S
         session = Accounts(here.store).log_in(login.name, login.password, time.time(), life_s)
     finally:
         _waiting.release()

@@ -15,7 +15,7 @@ from sqlalchemy import Table, delete, insert, select, update
 
 from vocsense_core.errors import VocsenseError
 from vocsense_gateway.store.store import Store
-from vocsense_gateway.web.tables import sessions, tokens, users
+from vocsense_gateway.store.tables import sessions, tokens, users
 
 Role = Literal["viewer", "operator"]
 

@@ -1,6 +1,5 @@
 """The application: routes, static files, limits, and errors as one sentence."""
 
-from collections.abc import Callable
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -14,12 +13,12 @@ from starlette.types import Scope
 
 from vocsense_analysis.outlines import collection, read_outlines
 from vocsense_core import __version__
-from vocsense_core.errors import VocsenseError
+from vocsense_core.errors import NotFound, VocsenseError
 from vocsense_gateway.site import Site
 from vocsense_gateway.store.database import StoreUnavailable
 from vocsense_gateway.store.store import Store
 from vocsense_gateway.web import access, monitoring
-from vocsense_gateway.web.api import boxes, exports, forecasts, incidents, maps, record, series, status
+from vocsense_gateway.web.api import boxes, exports, forecasts, incidents, maps, reports, status
 from vocsense_gateway.web.context import Context, Vitals
 from vocsense_gateway.web.guard import Guard
 from vocsense_gateway.web.throttle import Throttle
@@ -55,7 +54,7 @@ def _plotly() -> FileResponse:
     return FileResponse(path, headers={"Cache-Control": "public, max-age=31536000, immutable"})
 
 
-def create_app(site: Site, store: Store, clock: Callable[[], float], vitals: Vitals = dict) -> FastAPI:
+def create_app(site: Site, store: Store, vitals: Vitals = dict) -> FastAPI:
     settings = site.settings.web
     app = FastAPI(
         title="vocsense",
@@ -69,10 +68,10 @@ def create_app(site: Site, store: Store, clock: Callable[[], float], vitals: Vit
         exception_handlers={VocsenseError: _refused, RequestValidationError: _invalid},
     )
     outlines = read_outlines(site.folder / settings.outlines) if settings.outlines else collection([])
-    app.state.context = Context(site, store, clock, vitals, outlines)
+    app.state.context = Context(site, store, vitals, outlines)
     app.state.throttle = Throttle()
     # `boxes` comes last: a station's name may hold a slash, so its route would take in the longer ones.
-    for module in (status, maps, forecasts, series, incidents, record, exports, boxes):
+    for module in (status, maps, forecasts, incidents, reports, exports, boxes):
         app.include_router(module.router, dependencies=[access.viewer])
     for router in (access.router, monitoring.router, _pages):
         app.include_router(router)
@@ -84,7 +83,8 @@ def create_app(site: Site, store: Store, clock: Callable[[], float], vitals: Vit
 
 
 async def _refused(_: Request, error: VocsenseError) -> JSONResponse:
-    return JSONResponse({"detail": str(error)}, 503 if isinstance(error, StoreUnavailable) else 422)
+    status = {StoreUnavailable: 503, NotFound: 404}.get(type(error), 422)
+    return JSONResponse({"detail": str(error)}, status)
 
 
 async def _invalid(_: Request, error: RequestValidationError) -> JSONResponse:

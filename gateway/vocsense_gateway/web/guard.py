@@ -7,7 +7,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from vocsense_core.mqtt import is_loopback
-from vocsense_gateway.web.settings import WebSettings
+from vocsense_gateway.config.web import WebSettings
 
 
 def _protective_headers(settings: WebSettings) -> dict[str, str]:

@@ -12,11 +12,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from vocsense_core.errors import VocsenseError
+from vocsense_core.units import split_unit
 from vocsense_gateway.alarms import queries as alarms
-from vocsense_gateway.alarms.settings import RANK
-from vocsense_gateway.forecasting import queries as maps
+from vocsense_gateway.config.alarms import RANK
+from vocsense_gateway.maps import queries as maps
+from vocsense_gateway.reports.fleet import fleet
 from vocsense_gateway.web.access import viewer
-from vocsense_gateway.web.api.boxes import fleet
 from vocsense_gateway.web.context import Context, Here
 
 router = APIRouter(tags=["monitoring"])
@@ -25,7 +26,7 @@ _FAULTS = {"disk": "Its disk is full.", "means": "Some hourly means cannot be wo
 
 
 @dataclass(frozen=True)
-class Condition:
+class Health:
     status: Literal["ok", "failing"]
     faults: list[str]
 
@@ -40,8 +41,8 @@ def faults_of(vitals: Mapping[str, float]) -> list[str]:
     return faults
 
 
-@router.get("/healthz", responses={503: {"model": Condition}})
-def health(here: Here, response: Response) -> Condition:
+@router.get("/healthz", responses={503: {"model": Health}})
+def health(here: Here, response: Response) -> Health:
     """Whether the store, the broker link and every service work. It needs no login."""
     try:
         faults = faults_of(here.vitals())
@@ -49,7 +50,7 @@ def health(here: Here, response: Response) -> Condition:
     except VocsenseError:
         faults = ["Its store does not answer."]
     response.status_code = 503 if faults else 200
-    return Condition("failing" if faults else "ok", faults)
+    return Health("failing" if faults else "ok", faults)
 
 
 @router.get("/metrics", dependencies=[viewer], response_class=PlainTextResponse)
@@ -76,7 +77,7 @@ class _Gateway(Collector):
             kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
             yield kind(f"vocsense_{name}", f"The gateway's {name.replace('_', ' ')}.", value)
 
-        boxes = [box for box in fleet(self._here) if box.state not in ("imported", "revoked")]
+        boxes = [box for box in fleet(self._here.site, store) if box.in_service]
         reporting = {box.name: box.latest for box in boxes if box.latest and box.latest.current}
         for name, meaning, read in (
             ("box_reporting", "1 while the box has a current reading.", lambda box: box.name in reporting),
@@ -86,12 +87,12 @@ class _Gateway(Collector):
         ):
             yield _gauge(name, meaning, "box", ((box.name, read(box)) for box in boxes))
         values = (
-            (box, quantity, units.get(quantity, ""), str(latest.simulated).lower(), found.value)
+            (box, quantity, *split_unit(units.get(quantity, "")), str(latest.simulated).lower(), found.value)
             for box, latest in reporting.items()
             for quantity, found in latest.values.items()
             if found.counts
         )
-        yield _gauge("value", "The newest reading.", "box quantity unit simulated", values)
+        yield _gauge("value", "The newest reading.", "box quantity unit gas simulated", values)
 
         incidents: Counter[tuple[str, str]] = Counter(
             (one.priority, one.state) for one in alarms.open_incidents(store)

@@ -3,7 +3,7 @@
 import socket
 import ssl
 import threading
-from collections.abc import Callable
+from typing import Self
 
 import uvicorn
 
@@ -19,7 +19,6 @@ class WebServer:
         self,
         site: Site,
         store: Store,
-        clock: Callable[[], float],
         *,
         port: int | None = None,
         vitals: Vitals = dict,
@@ -27,7 +26,7 @@ class WebServer:
         self._settings = settings = site.settings.web
         self.port = settings.port if port is None else port
         config = uvicorn.Config(
-            create_app(site, store, clock, vitals),
+            create_app(site, store, vitals),
             ssl_certfile=site.folder / settings.certificate if settings.certificate else None,
             ssl_keyfile=site.folder / settings.key if settings.key else None,
             log_config=None,
@@ -58,7 +57,7 @@ class WebServer:
         scheme = "https" if self._settings.certificate else "http"
         return f"{scheme}://{f'[{host}]' if ':' in host else host}:{self.port}"
 
-    def start(self) -> None:
+    def start(self) -> Self:
         host = self._settings.host
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
@@ -72,8 +71,14 @@ class WebServer:
         self.port = listener.getsockname()[1]
         self._thread = threading.Thread(target=self._server.run, args=([listener],), name="web", daemon=True)
         self._thread.start()
+        return self
 
     def stop(self) -> None:
         self._server.should_exit = True
         if self._thread:
             self._thread.join()
+
+    __enter__ = start
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()

@@ -3,10 +3,12 @@
 import threading
 from collections import OrderedDict
 
+from vocsense_core.times import DAY_S
+
 FREE_TRIES = 5
 FIRST_WAIT_S = 5.0
 LONGEST_WAIT_S = 900.0
-FORGET_AFTER_S = 86_400.0
+FORGET_AFTER_S = DAY_S
 MOST_REMEMBERED = 10_000
 # An address may be a whole control room, and a name may be tried from many addresses.
 SHARED_FREE_TRIES = 30

@@ -5,11 +5,13 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Path, Query
 from pydantic import BaseModel, Field
 
-from vocsense_gateway.alarms import actions, fenceline, locating, queries
+from vocsense_core.times import DAY_MS
+from vocsense_gateway.alarms import actions, queries
+from vocsense_gateway.leaks import fenceline, sources
 from vocsense_gateway.web.access import Operator
 from vocsense_gateway.web.accounts import Visitor
-from vocsense_gateway.web.context import Here, or_not_found
-from vocsense_gateway.web.values import DAY_S, Time, ms, period
+from vocsense_gateway.web.context import Here
+from vocsense_gateway.web.times import Time, period
 
 router = APIRouter(prefix="/api", tags=["incidents"])
 
@@ -50,8 +52,7 @@ def incidents(
 
 @router.get("/incidents/{number}")
 def incident(here: Here, number: Number) -> queries.Detail:
-    with or_not_found():
-        return queries.incident(here.store, number)
+    return queries.incident(here.store, number)
 
 
 @router.post("/incidents/{number}/acknowledge", status_code=204)
@@ -79,9 +80,9 @@ def annotate(here: Here, visitor: Operator, number: Number, note: Note) -> None:
 @router.get("/source")
 def source(
     here: Here, incident: Annotated[int | None, Query(ge=1, le=_LARGEST_ID)] = None
-) -> locating.Source | None:
+) -> sources.Source | None:
     """The likely source area and polar plots of an incident, or of the site. Null until worked out."""
-    return locating.source(here.store, incident or locating.SITE)
+    return sources.source(here.store, incident or sources.SITE)
 
 
 @router.get("/boxes/{box:path}/polar", tags=["boxes"])
@@ -89,8 +90,10 @@ def polar(
     here: Here, box: str, quantity: str, start: Time = None, end: Time = None
 ) -> fenceline.BoxPolar | None:
     """A box's signal above its baseline, by wind direction and speed."""
-    here.require_box(box)
-    here.unit(quantity)
-    since, until = period(start, end, here.clock(), usual_s=DAY_S, longest_s=fenceline.LONGEST_DAYS * DAY_S)
-    found = fenceline.polars(here.store, here.site.settings.alarms, [box], quantity, ms(since), ms(until))
+    here.store.boxes.require(box)
+    here.store.units.require(quantity)
+    asked = period(
+        start, end, here.store.now_ms(), usual_ms=DAY_MS, longest_ms=fenceline.LONGEST_DAYS * DAY_MS
+    )
+    found = fenceline.polars(here.store, here.site.settings.alarms, [box], quantity, *asked)
     return found[0] if found else None

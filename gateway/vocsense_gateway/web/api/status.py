@@ -1,6 +1,5 @@
 """What every page needs: how the site is set up, and how it stands now."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
@@ -8,15 +7,14 @@ from typing import Any
 from fastapi import APIRouter
 
 from vocsense_core import __version__
-from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import TABLE, Use, flag_names
-from vocsense_core.units import WEATHER_UNITS
+from vocsense_core.units import WEATHER_UNITS, split_unit
 from vocsense_gateway.alarms import queries as alarms
-from vocsense_gateway.forecasting import queries as maps
+from vocsense_gateway.maps import queries as maps
+from vocsense_gateway.reports.fleet import fleet
 from vocsense_gateway.web.access import Viewer
 from vocsense_gateway.web.accounts import Visitor
-from vocsense_gateway.web.api.boxes import fleet
-from vocsense_gateway.web.context import Context, Here
+from vocsense_gateway.web.context import Here
 from vocsense_gateway.web.monitoring import faults_of
 
 router = APIRouter(prefix="/api", tags=["site"])
@@ -34,6 +32,7 @@ class Level:
 class Quantity:
     name: str
     unit: str
+    gas: str  # that it is expressed as; empty where its name says
     levels: list[Level]
 
 
@@ -81,12 +80,19 @@ def site(here: Here, visitor: Viewer) -> SiteFacts:
     """Quantities come with total VOC first and weather last, each with its unit and alarm levels."""
     settings, units = here.site.settings, here.store.units.all()
     names = sorted(units, key=lambda name: (name != "voc", name in WEATHER_UNITS))
+
+    def levels(name: str) -> list[Level]:
+        return [
+            Level(value, one.boxes)
+            for value, one in settings.alarms.levels_in(name, units[name], here.store.celsius)
+        ]
+
     return SiteFacts(
         settings.name,
         settings.zone,
         __version__,
         visitor,
-        [Quantity(name, units[name], _levels(here, name, units[name])) for name in names],
+        [Quantity(name, *split_unit(units[name]), levels(name)) for name in names],
         [
             FlagMeaning(flag_names(flag)[0], flag, Use.MEANS in uses, Use.ALARMS in uses, text)
             for flag, (uses, text) in TABLE.items()
@@ -101,15 +107,15 @@ def site(here: Here, visitor: Viewer) -> SiteFacts:
 @router.get("/status")
 def status(here: Here) -> Status:
     with here.store.read():
-        every, incidents = fleet(here), alarms.open_incidents(here.store)
+        every, incidents = fleet(here.site, here.store), alarms.open_incidents(here.store)
         quantities, problems = len(here.store.units.all()), maps.problems(here.store)
-    boxes = [box for box in every if box.state not in ("imported", "revoked")]
+    boxes = [box for box in every if box.in_service]
     return Status(
-        here.clock(),
+        here.store.clock(),
         any(box.latest and box.latest.simulated for box in every),
         quantities,
         len(boxes),
-        sum(bool(box.latest and box.latest.current) for box in boxes),
+        sum(box.reporting for box in boxes),
         sum(bool(box.concerns) for box in boxes),
         len(incidents),
         [one for one in incidents if one.state == "unacknowledged" and one.priority != "low"],
@@ -122,12 +128,3 @@ def status(here: Here) -> Status:
 def outlines(here: Here) -> dict[str, Any]:
     """The site's outlines, as GeoJSON."""
     return here.outlines
-
-
-def _levels(here: Context, quantity: str, unit: str) -> list[Level]:
-    found = []
-    for level in here.site.settings.alarms.levels:
-        if level.quantity == quantity:
-            with suppress(VocsenseError):  # one that does not convert has an incident of its own
-                found.append(Level(level.in_unit(unit, here.store.celsius), level.boxes))
-    return sorted(found, key=lambda level: level.value)

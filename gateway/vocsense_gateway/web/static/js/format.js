@@ -1,6 +1,6 @@
 // Numbers, names and times as operators read them. Times are Unix seconds, shown in the site's zone.
 
-import { now, state } from "./state.js";
+import { now, quantityNamed, state } from "./state.js";
 
 export const MINUTE = 60;
 export const HOUR = 3600;
@@ -28,10 +28,13 @@ const NAMES = {
 const POINTS = "N NNE NE ENE E ESE SE SSE S SSW SW WSW W WNW NW NNW".split(" ");
 
 export const words = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
-export const quantityLabel = (name) => (Object.hasOwn(NAMES, name) ? NAMES[name] : words(name));
+const quantityName = (name) => (Object.hasOwn(NAMES, name) ? NAMES[name] : words(name));
+/** With the gas that it is expressed as: the site's, unless the data at hand name their own. */
+export const quantityLabel = (name, gas = quantityNamed(name)?.gas) =>
+  quantityName(name) + (gas ? ` as ${gas.replaceAll("_", " ")}` : "");
 export const titleOf = ({ title, quantity }) =>
   quantity && title.startsWith(`${quantity} `)
-    ? quantityLabel(quantity) + title.slice(quantity.length)
+    ? quantityName(quantity) + title.slice(quantity.length)
     : title;
 export const plural = (count, one, many = `${one}s`) => `${number(count)} ${count === 1 ? one : many}`;
 export const compass = (degrees) => POINTS[Math.round(degrees / 22.5) % 16];

@@ -34,7 +34,7 @@ export function details(box) {
   const byQuantity = (values, text) =>
     Object.entries(values)
       .filter(([, value]) => text(value))
-      .map(([name, value]) => h("div", `${quantityLabel(name)}: ${text(value)}`));
+      .map(([name, value]) => h("div", `${quantityLabel(name, "")}: ${text(value)}`));
   const some = (list) => list?.length > 0 && list;
   return facts([
     [
@@ -76,7 +76,7 @@ export function calibrations(path, routines) {
         [
           "Routine",
           (routine) => [
-            h("b", `${words(routine.kind)}, ${quantityLabel(routine.quantity || "box")} `),
+            h("b", `${words(routine.kind)}, ${quantityLabel(routine.quantity || "box", "")} `),
             chip(OUTCOME_TONES[routine.outcome], words(routine.outcome), routine.note),
           ],
           "wide",
@@ -104,7 +104,7 @@ export function calibrations(path, routines) {
 export function wearText(wear) {
   if (!(wear?.points.length > 1)) return null;
   return [
-    `${quantityLabel(wear.quantity)} sensitivity is ${percent(wear.share_left)} of what it was when new.`,
+    `${quantityLabel(wear.quantity, "")} sensitivity is ${percent(wear.share_left)} of what it was when new.`,
     wear.worn_out_ms && ` At this rate it is down to half by ${date(wear.worn_out_ms / 1000)}.`,
   ];
 }

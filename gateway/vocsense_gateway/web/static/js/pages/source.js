@@ -45,6 +45,6 @@ export class SourceView {
     this.polars.element.hidden = !source;
     if (!source || (!redraw && this.#drawn === source.computed_ms)) return;
     this.#drawn = source.computed_ms;
-    await this.polars.show(source.polars, `${quantityLabel(source.quantity)} above each box's baseline.`);
+    await this.polars.show(source.polars, `${quantityLabel(source.quantity, source.polars[0]?.gas)} above each box's baseline.`);
   }
 }

@@ -1,1 +1,0 @@
-"""The hourly cycle: maps of the closed hours, forecasts, their maps and their scores."""

@@ -1,0 +1,1 @@
+"""Forecasts at each box: their models, issuing and scores."""

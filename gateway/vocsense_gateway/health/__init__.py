@@ -1,0 +1,1 @@
+"""Whether each box is watching each quantity, and if not, why."""

@@ -1,0 +1,1 @@
+"""Where gas comes from: polar plots and source areas."""

@@ -1,0 +1,1 @@
+"""Maps of measured and forecast hours, and the aggregation index."""

@@ -1,1 +1,0 @@
-"""The record that an auditor reads: flags, certificates, the log of changes and the period report."""

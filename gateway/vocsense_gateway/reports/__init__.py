@@ -1,0 +1,1 @@
+"""What people read: reports, certificates, exports, and the data behind each page."""

@@ -1,0 +1,1 @@
+"""The daemon: its leader, its one scheduler and the jobs that it runs."""
