@@ -7,7 +7,7 @@ from support.simulated.colocation import colocation
 from vocsense_analysis.tables import header, write_table
 from vocsense_core.calibrator import Calibrator
 from vocsense_training.calibration.colocation import train_colocation
-from vocsense_training.calibration.columns import seconds
+from vocsense_training.calibration.data.columns import seconds
 
 TRAINING_HOURS = 30 * 24
 

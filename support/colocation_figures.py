@@ -11,12 +11,12 @@ from support.figure import Figure
 from vocsense_analysis.metrics import rmse
 from vocsense_analysis.tables import Table, TableOptions, read_series
 from vocsense_core.calibrator import Calibrator
-from vocsense_training.calibration import columns
 from vocsense_training.calibration.applying import calibrated
 from vocsense_training.calibration.colocation import train_colocation
-from vocsense_training.calibration.pairing import pair
-from vocsense_training.calibration.sra_svr import fit_sra_svr
-from vocsense_training.calibration.stepwise import stepwise
+from vocsense_training.calibration.data import columns
+from vocsense_training.calibration.data.pairing import pair
+from vocsense_training.calibration.methods.sra_svr import fit_sra_svr
+from vocsense_training.calibration.methods.stepwise import stepwise
 
 
 def nanjing(data: Path, splits: int = 5) -> Iterator[Figure]:

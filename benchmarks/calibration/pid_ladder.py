@@ -13,11 +13,11 @@ from vocsense_core.capture import Window
 from vocsense_core.flags import Flag
 from vocsense_core.history import Floats
 from vocsense_core.pid import Pid
-from vocsense_training.calibration import pca_ga_svr as paper
-from vocsense_training.calibration.genetic import genetic_search
-from vocsense_training.calibration.stages import least_squares
-from vocsense_training.calibration.svr import solver
-from vocsense_training.calibration.trained import Trained
+from vocsense_training.calibration.methods import pca_ga_svr as paper
+from vocsense_training.calibration.methods.genetic import genetic_search
+from vocsense_training.calibration.methods.stages import least_squares
+from vocsense_training.calibration.methods.svr import solver
+from vocsense_training.calibration.methods.trained import Trained
 from vocsense_training.calibration.windows import samples_of, train_windows
 
 TRAINING = 67

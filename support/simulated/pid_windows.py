@@ -10,7 +10,7 @@ from vocsense_core.capture import Setup, Window
 from vocsense_core.history import Floats
 from vocsense_core.pid import Pid
 from vocsense_hardware.surroundings import Surroundings
-from vocsense_training.calibration.trained import Trained
+from vocsense_training.calibration.methods.trained import Trained
 from vocsense_training.calibration.windows import samples_of
 
 SETUP = Setup(rate_hz=100.0, samples=6000, sensor="simulated", simulated=True)

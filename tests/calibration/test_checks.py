@@ -8,10 +8,10 @@ from support.calibration import changed, part, two_months
 from support.simulated.colocation import colocation
 from vocsense_analysis.tables import read_series
 from vocsense_core.errors import VocsenseError
-from vocsense_training.calibration import checks
 from vocsense_training.calibration.colocation import train_colocation
-from vocsense_training.calibration.columns import reference_of
-from vocsense_training.calibration.pairing import pair
+from vocsense_training.calibration.data.columns import reference_of
+from vocsense_training.calibration.data.pairing import pair
+from vocsense_training.calibration.reports import checks
 
 
 def paired(sensor, reference, target="no2"):

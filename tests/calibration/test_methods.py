@@ -8,10 +8,10 @@ from support.calibration import TRAINING_HOURS, changed, model, part, rows_of, t
 from support.simulated.colocation import colocation
 from vocsense_analysis.metrics import rmse
 from vocsense_core.calibrator import Calibrator
-from vocsense_training.calibration import standards
 from vocsense_training.calibration.colocation import train_colocation
-from vocsense_training.calibration.genetic import genetic_search
-from vocsense_training.calibration.stepwise import stepwise
+from vocsense_training.calibration.methods.genetic import genetic_search
+from vocsense_training.calibration.methods.stepwise import stepwise
+from vocsense_training.calibration.reports import standards
 
 
 def test_stepwise_drops_an_input_that_later_ones_explain():

@@ -15,8 +15,8 @@ from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag, Use, flag_names
 from vocsense_core.history import Floats
 from vocsense_core.units import conversion
-from vocsense_training.calibration import columns
-from vocsense_training.calibration.columns import Reference
+from vocsense_training.calibration.data import columns
+from vocsense_training.calibration.data.columns import Reference
 
 _ROWS_A_STEP = 20_000  # keeps memory flat
 _SETTLED_BY_THE_MODEL = np.uint32((Flag.OUTSIDE_DOMAIN | Flag.MISSING_INPUT).value)

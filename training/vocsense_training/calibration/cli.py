@@ -133,14 +133,14 @@ def train(
     if method == ("sra-svr" if windows else "pca-ga-svr"):
         raise click.UsageError(f"{method} is not a method for {'windows' if windows else 'tables'}.")
 
-    from vocsense_training.calibration import fleet
-    from vocsense_training.calibration.sources import Sources
+    from vocsense_training.calibration import jobs
+    from vocsense_training.calibration.loader import TableLoader
 
     if windows:
-        fleet.train_capture(windows, method, output, report)
+        jobs.train_capture(windows, method, output, report)
     else:
-        request = fleet.Request(sensors, targets, method, inputs, interval_s, start, until)
-        fleet.train_tables(request, Sources(**reading), output, report)
+        request = jobs.Request(sensors, targets, method, inputs, interval_s, start, until)
+        jobs.train_tables(request, TableLoader(**reading), output, report)
 
 
 @calibrator.command()
@@ -162,14 +162,14 @@ def apply(
 
     from vocsense_analysis.tables import write_table
     from vocsense_training.calibration.applying import apply_table, load
-    from vocsense_training.calibration.sources import Sources
+    from vocsense_training.calibration.loader import TableLoader
 
-    loaded, sources = load(model), Sources(table=table, **reading)
+    loaded, loader = load(model), TableLoader(table=table, **reading)
     if not loaded.card.passed:
         note(f"{model.name} failed its quality gate. {loaded.card.verdict}")
     with working("Calibrating"):
-        rows = sources.sensor(sensor, station)
-        reference = sources.truth(loaded.card.target) if sources.reference else None
+        rows = loader.sensor(sensor, station)
+        reference = loader.truth(loaded.card.target) if loader.reference else None
         write_table(apply_table(loaded, rows, reference), output)
 
 
@@ -181,7 +181,7 @@ def show(model: Path, as_json: bool) -> None:
     import msgspec
 
     from vocsense_core.calibrator import Calibrator
-    from vocsense_training.calibration.summary import card_text
+    from vocsense_training.calibration.reports.summary import card_text
 
     loaded = Calibrator(model.read_bytes(), str(model))
     if as_json:
@@ -203,8 +203,8 @@ def units(model: Path, units: dict[str, str], defaults: bool, output: Path | Non
     The name `reference` stands for the reference's column, where its unit differs from the sensor's.
     """
     from vocsense_core.files import write_whole
-    from vocsense_training.calibration.labelling import with_stated_units
-    from vocsense_training.calibration.summary import unstated_text
+    from vocsense_training.calibration.reports.summary import unstated_text
+    from vocsense_training.calibration.stated_units import with_stated_units
 
     data, card = with_stated_units(model.read_bytes(), str(model), units, defaults)
     write_whole(output or model, data)

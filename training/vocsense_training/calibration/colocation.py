@@ -12,15 +12,16 @@ from vocsense_core.errors import VocsenseError
 from vocsense_core.history import Clock
 from vocsense_core.times import DAY_S
 from vocsense_core.units import conversion
-from vocsense_training.calibration import blending, checks, trained
-from vocsense_training.calibration.columns import Reference, reference_of
-from vocsense_training.calibration.domain import Guarded, effects, guard_colocation
-from vocsense_training.calibration.drifting import clock_for
-from vocsense_training.calibration.pairing import Colocation, pair
-from vocsense_training.calibration.samples import ORIGINS, Samples, forward_folds
-from vocsense_training.calibration.stages import Stage, column
-from vocsense_training.calibration.trained import Trained, Trial, describe
-from vocsense_training.calibration.uncertainty import fit_band
+from vocsense_training.calibration.data.columns import Reference, reference_of
+from vocsense_training.calibration.data.pairing import Colocation, pair
+from vocsense_training.calibration.methods import blending, trained
+from vocsense_training.calibration.methods.bayesian_ridge import clock_for
+from vocsense_training.calibration.methods.domain import Guarded, effects, guard_colocation
+from vocsense_training.calibration.methods.samples import ORIGINS, Samples, forward_folds
+from vocsense_training.calibration.methods.stages import Stage, column
+from vocsense_training.calibration.methods.trained import Trained, Trial, describe
+from vocsense_training.calibration.methods.uncertainty import fit_band
+from vocsense_training.calibration.reports import checks
 
 _PID_EVIDENCE = re.compile(r"pid_mv|voc_(recent|peak|f_\w+)")
 FITS = len(ORIGINS) + 1  # how often `advance` is called
@@ -134,7 +135,9 @@ def _fit(
 ) -> tuple[Callable[[Samples], Stage], list[Stage], dict[str, float]]:
     """How to fit the method, its model for each fold, and the weights of a blend."""
     if method == "sra-svr":
-        from vocsense_training.calibration.sra_svr import fit_sra_svr  # scikit-learn is slow to import
+        from vocsense_training.calibration.methods.sra_svr import (
+            fit_sra_svr,  # scikit-learn is slow to import
+        )
 
         models: list[Stage] = []
         for before, _ in folds:

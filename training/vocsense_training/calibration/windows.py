@@ -11,15 +11,15 @@ from vocsense_core.errors import VocsenseError
 from vocsense_core.features import FEATURE, FEATURE_UNITS, denoise, sampling_of, window_features
 from vocsense_core.history import Floats
 from vocsense_core.units import PPB, WEATHER_UNITS
-from vocsense_training.calibration import trained
-from vocsense_training.calibration.domain import Guarded, effects, guard_windows
-from vocsense_training.calibration.pca_ga_svr import PcaSvr, fit_pca_svr
-from vocsense_training.calibration.roles import roles_of
-from vocsense_training.calibration.samples import Rows, Samples, forward_folds
-from vocsense_training.calibration.stages import Affine, Chain, Stage, column
-from vocsense_training.calibration.trained import Trained, describe
-from vocsense_training.calibration.uncertainty import fit_band
-from vocsense_training.calibration.window_regression import fit_response
+from vocsense_training.calibration.data.roles import roles_of
+from vocsense_training.calibration.methods import trained
+from vocsense_training.calibration.methods.domain import Guarded, effects, guard_windows
+from vocsense_training.calibration.methods.pca_ga_svr import PcaSvr, fit_pca_svr
+from vocsense_training.calibration.methods.samples import Rows, Samples, forward_folds
+from vocsense_training.calibration.methods.stages import Affine, Chain, Stage, column
+from vocsense_training.calibration.methods.trained import Trained, describe
+from vocsense_training.calibration.methods.uncertainty import fit_band
+from vocsense_training.calibration.methods.window_regression import fit_response
 
 FEWEST_WINDOWS = 15
 FITS = 3  # how often `advance` is called

@@ -24,7 +24,7 @@ from vocsense_training.outlook.methods import AUTO, BASELINE, BLIND_TO_DRIVERS
 from vocsense_training.outlook.panel import ALL_REGIONS, Panel
 from vocsense_training.outlook.peaks import find_peak
 from vocsense_training.outlook.scenarios import Scenario
-from vocsense_training.outlook.wording import figure_text, listed
+from vocsense_training.wording import figure_text, listed
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from vocsense_analysis.tables import Table
 from vocsense_core.errors import VocsenseError
 from vocsense_training.outlook.history import Floats, History, recent_mean
-from vocsense_training.outlook.wording import listed
+from vocsense_training.wording import listed
 
 ALL_REGIONS = "all regions"
 LEAST_YEARS = 5

@@ -16,7 +16,7 @@ from vocsense_core.errors import VocsenseError
 from vocsense_core.spelling import folded
 from vocsense_training.outlook.charts import label
 from vocsense_training.outlook.history import Floats
-from vocsense_training.outlook.wording import figure_text, listed
+from vocsense_training.wording import figure_text, listed
 
 _LARGEST_BYTES = 30_000_000
 _OTHERS = ""  # the key of the shapes that are no region of the panel

@@ -14,7 +14,7 @@ from vocsense_training.outlook.region_map import Layer, Shapes, region_map
 from vocsense_training.outlook.scenarios import Scenario, driver_growth
 from vocsense_training.outlook.screening import FALSE_DISCOVERIES, LEAST_YEARS, Screening
 from vocsense_training.outlook.stirpat import Stirpat
-from vocsense_training.outlook.wording import listed
+from vocsense_training.wording import listed
 
 _TESTS = {"adf": "ADF", "phillips_perron": "Phillips-Perron", "johansen": "Johansen", "granger": "Granger"}
 

@@ -15,7 +15,7 @@ from vocsense_core.errors import VocsenseError
 from vocsense_core.settings import Settings, read_settings
 from vocsense_training.outlook.history import Floats, History
 from vocsense_training.outlook.panel import Panel
-from vocsense_training.outlook.wording import listed
+from vocsense_training.wording import listed
 
 GIVEN, TREND = "given", "trend"
 MOST_SCENARIOS = 20

@@ -16,7 +16,7 @@ from vocsense_training.outlook.report import Findings, outlook_report
 from vocsense_training.outlook.scenarios import build_scenarios, read_plans
 from vocsense_training.outlook.screening import screen
 from vocsense_training.outlook.stirpat import stirpat
-from vocsense_training.outlook.wording import listed
+from vocsense_training.wording import listed
 
 
 @dataclass(frozen=True)

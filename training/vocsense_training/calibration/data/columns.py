@@ -11,7 +11,7 @@ from vocsense_core.errors import VocsenseError
 from vocsense_core.features import FEATURE_UNITS
 from vocsense_core.flags import Use, barred_from, flag_mask
 from vocsense_core.history import Floats
-from vocsense_training.calibration.roles import comes_from
+from vocsense_training.calibration.data.roles import comes_from
 
 _REFERENCE_MARK = re.compile(r"^ref(erence)?_|_(ref|reference|gt)$")
 _NO_EVIDENCE = re.compile(r"(^|_)(uncertainty|completeness|latitude|longitude)$")

@@ -9,9 +9,9 @@ from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 
 from vocsense_core.history import Floats
-from vocsense_training.calibration.genetic import Search, genetic_search
-from vocsense_training.calibration.stages import Affine, Chain, normaliser, standardiser
-from vocsense_training.calibration.svr import fit_svr, solver
+from vocsense_training.calibration.methods.genetic import Search, genetic_search
+from vocsense_training.calibration.methods.stages import Affine, Chain, normaliser, standardiser
+from vocsense_training.calibration.methods.svr import fit_svr, solver
 
 VARIANCE_KEPT = 0.995
 # The genes are log10 of C and of gamma.

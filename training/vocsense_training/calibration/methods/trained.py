@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from vocsense_analysis import metrics
 from vocsense_core.calibrator import CalibratorCard, Input, Score
 from vocsense_core.history import Floats
-from vocsense_training.calibration.domain import Guarded
-from vocsense_training.calibration.samples import Samples
-from vocsense_training.calibration.summary import rounded
-from vocsense_training.calibration.uncertainty import Band
+from vocsense_training.calibration.methods.domain import Guarded
+from vocsense_training.calibration.methods.samples import Samples
+from vocsense_training.calibration.methods.uncertainty import Band
 from vocsense_training.onnx_graph import OnnxGraph
+from vocsense_training.wording import rounded
 
 if TYPE_CHECKING:
-    from vocsense_training.calibration.pca_ga_svr import PcaSvr
+    from vocsense_training.calibration.methods.pca_ga_svr import PcaSvr
 
 MODEL, RAW, MEAN, DEAF = "model", "raw sensor", "training mean", "model without its signal"
 _CLEAR_WIN = 0.98  # a model that merely equals an alternative would win half the time by luck

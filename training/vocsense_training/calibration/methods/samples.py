@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vocsense_core.history import Floats
-from vocsense_training.calibration.roles import Roles
-from vocsense_training.calibration.stages import Affine
+from vocsense_training.calibration.data.roles import Roles
+from vocsense_training.calibration.methods.stages import Affine
 
 # Each fold trains on this first share of the rows, and is judged on the rows that follow.
 ORIGINS = (0.35, 0.5, 0.65, 0.8)

@@ -4,10 +4,10 @@ import numpy as np
 
 from vocsense_core.history import Floats
 from vocsense_core.times import DAY_S
-from vocsense_training.calibration.pairing import Colocation
-from vocsense_training.calibration.standards import goal_of
-from vocsense_training.calibration.steps import step_findings
-from vocsense_training.calibration.summary import rounded
+from vocsense_training.calibration.data.pairing import Colocation
+from vocsense_training.calibration.reports.standards import goal_of
+from vocsense_training.calibration.reports.step_changes import step_findings
+from vocsense_training.wording import rounded
 
 _FEWEST_DAYS = 14
 _RESPONSE_S = 120  # a lag this short is the sensor's own

@@ -10,13 +10,13 @@ from vocsense_analysis.tables import Table, TableOptions, column_name, read_seri
 from vocsense_core.commands import note
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag, Use, barred_from
-from vocsense_training.calibration import columns
 from vocsense_training.calibration.applying import calibrated, load
-from vocsense_training.calibration.columns import Reference
+from vocsense_training.calibration.data import columns
+from vocsense_training.calibration.data.columns import Reference
 
 
 @dataclass(frozen=True)
-class Sources:
+class TableLoader:
     table: TableOptions
     reference: Path | None = None
     reference_column: str | None = None

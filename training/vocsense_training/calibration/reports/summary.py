@@ -3,11 +3,7 @@
 from datetime import UTC, datetime
 
 from vocsense_core.calibrator import CalibratorCard
-
-
-def rounded(number: float, digits: int = 3) -> str:
-    """Without an exponent: a PID's ppb run to millions."""
-    return f"{number:,.0f}" if abs(number) >= 10**digits - 0.5 else f"{number:.{digits}g}"
+from vocsense_training.wording import rounded
 
 
 def facts(card: CalibratorCard, model_id: str) -> dict[str, str]:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from vocsense_core.history import Floats
-from vocsense_training.calibration.stages import Chain, Sum, standardiser
-from vocsense_training.calibration.stepwise import stepwise
-from vocsense_training.calibration.svr import fit_svr
+from vocsense_training.calibration.methods.stages import Chain, Sum, standardiser
+from vocsense_training.calibration.methods.stepwise import stepwise
+from vocsense_training.calibration.methods.svr import fit_svr
 
 MOST_ROWS = 9000  # a year of hours; an SVR's time grows with the square of its rows
 

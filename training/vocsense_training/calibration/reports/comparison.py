@@ -10,12 +10,12 @@ from sklearn.tree import DecisionTreeRegressor
 
 from vocsense_analysis.metrics import rmse
 from vocsense_core.history import Floats
-from vocsense_training.calibration import blending
-from vocsense_training.calibration.samples import Samples
-from vocsense_training.calibration.sra_svr import fit_automatic_svr, fit_sra_svr
-from vocsense_training.calibration.stages import standardiser
-from vocsense_training.calibration.stepwise import stepwise
-from vocsense_training.calibration.trained import RAW, Trained
+from vocsense_training.calibration.methods import blending
+from vocsense_training.calibration.methods.samples import Samples
+from vocsense_training.calibration.methods.sra_svr import fit_automatic_svr, fit_sra_svr
+from vocsense_training.calibration.methods.stages import standardiser
+from vocsense_training.calibration.methods.stepwise import stepwise
+from vocsense_training.calibration.methods.trained import RAW, Trained
 
 THIS = "this model"
 _SPLIT = 0.7  # the paper's, but in time order

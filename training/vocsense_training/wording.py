@@ -12,3 +12,8 @@ def listed(names: Iterable[object], most: int = 5) -> str:
 def figure_text(value: float) -> str:
     """To four significant digits, which is more than an outlook knows."""
     return "no value" if math.isnan(value) else f"{float(f'{value:.4g}'):,.15g}"
+
+
+def rounded(number: float, digits: int = 3) -> str:
+    """Without an exponent: a PID's ppb run to millions."""
+    return f"{number:,.0f}" if abs(number) >= 10**digits - 0.5 else f"{number:.{digits}g}"

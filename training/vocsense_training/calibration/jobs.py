@@ -15,10 +15,12 @@ from vocsense_core.errors import VocsenseError
 from vocsense_core.files import write_whole
 from vocsense_core.models import model_id
 from vocsense_core.times import parse_zone
-from vocsense_training.calibration import colocation, columns, standards
-from vocsense_training.calibration.sources import Sources
-from vocsense_training.calibration.summary import card_text, gate_text, unstated_text
-from vocsense_training.calibration.trained import DEAF, MODEL, Trained
+from vocsense_training.calibration import colocation
+from vocsense_training.calibration.data import columns
+from vocsense_training.calibration.loader import TableLoader
+from vocsense_training.calibration.methods.trained import DEAF, MODEL, Trained
+from vocsense_training.calibration.reports import standards
+from vocsense_training.calibration.reports.summary import card_text, gate_text, unstated_text
 
 
 @dataclass(frozen=True)
@@ -42,10 +44,10 @@ def train_capture(folder: Path, method: str, output: Path, report: Path | None) 
     click.echo(card_text(result.card, model_id(result.data)))
 
 
-def train_tables(request: Request, sources: Sources, output: Path, report: Path | None) -> None:
+def train_tables(request: Request, loader: TableLoader, output: Path, report: Path | None) -> None:
     """In a fleet, a box that cannot be trained is reported and the others go on."""
     with working("Reading"):
-        boxes = _boxes(request, sources)
+        boxes = _boxes(request, loader)
     jobs = [(box, target) for target in dict.fromkeys(map(column_name, request.targets)) for box in boxes]
     many = len(jobs) > 1 or output.is_dir()
     stems = _file_stems(jobs)
@@ -58,9 +60,9 @@ def train_tables(request: Request, sources: Sources, output: Path, report: Path 
         task = bar.add_task("Training", total=len(jobs) * (colocation.FITS + bool(report)))
         for (box, target), stem in zip(jobs, stems, strict=True):
             try:
-                truth = sources.truth(target, box)
+                truth = loader.truth(target, box)
                 result = results[box, target] = colocation.train_colocation(
-                    _between(sources.apart_from(truth, boxes[box]), request, sources.table.zone),
+                    _between(loader.apart_from(truth, boxes[box]), request, loader.table.zone),
                     truth,
                     target,
                     request.method,
@@ -93,21 +95,21 @@ def train_tables(request: Request, sources: Sources, output: Path, report: Path 
 def _write(result: Trained, box: str, output: Path, report: Path | None) -> None:
     write_whole(output, result.data)
     if report:
-        from vocsense_training.calibration.report import build_report
+        from vocsense_training.calibration.reports.html_report import build_report
 
         build_report(result, box).write(report)
 
 
-def _boxes(request: Request, sources: Sources) -> dict[str, Table]:
+def _boxes(request: Request, loader: TableLoader) -> dict[str, Table]:
     """Tables by box: a station's name, or else its file's."""
     boxes: dict[str, Table] = {}
     for path in dict.fromkeys(request.sensors):
-        shared = sources.reference is not None and path.resolve() == sources.reference.resolve()
-        for station, table in columns.stations(sources.sensor(path)).items():
+        shared = loader.reference is not None and path.resolve() == loader.reference.resolve()
+        for station, table in columns.stations(loader.sensor(path)).items():
             name = station or path.name.removesuffix(".gz").rpartition(".")[0] or path.name
             if name in boxes:
                 raise VocsenseError(f"Two sensor tables are both of the box {name}: join or rename them.")
-            if not (shared and station == sources.reference_station):
+            if not (shared and station == loader.reference_station):
                 boxes[name] = table
     if not boxes:
         raise VocsenseError("The sensor table has no station besides the reference's.")

@@ -11,8 +11,8 @@ from plotly.subplots import make_subplots
 
 from vocsense_analysis.report import COLOURS
 from vocsense_core.history import Floats
-from vocsense_training.calibration.comparison import LearningCurve
-from vocsense_training.calibration.genetic import Search
+from vocsense_training.calibration.methods.genetic import Search
+from vocsense_training.calibration.reports.comparison import LearningCurve
 
 BLUE, ORANGE, GREEN, BLACK, GREY = (COLOURS[i] for i in (0, 1, 2, 6, 7))
 _MOST_POINTS = 4000

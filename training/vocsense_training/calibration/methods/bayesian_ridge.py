@@ -12,8 +12,8 @@ import numpy as np
 
 from vocsense_core.history import Clock, Floats
 from vocsense_core.times import DAY_S
-from vocsense_training.calibration.samples import Samples
-from vocsense_training.calibration.stages import Affine, Kernels, Limits, least_squares, standardiser
+from vocsense_training.calibration.methods.samples import Samples
+from vocsense_training.calibration.methods.stages import Affine, Kernels, Limits, least_squares, standardiser
 from vocsense_training.onnx_graph import OnnxGraph
 
 _MEMORIES_S = (1800.0, 14400.0)  # the cell's own lag, and the enclosure's in heat and damp

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from vocsense_core.history import Clock, Floats
-from vocsense_training.calibration.drifting import CANDIDATES, fit_candidates
-from vocsense_training.calibration.samples import Samples
-from vocsense_training.calibration.stages import Affine, Chain, Limits, Stage, Sum
-from vocsense_training.calibration.trained import RAW
+from vocsense_training.calibration.methods.bayesian_ridge import CANDIDATES, fit_candidates
+from vocsense_training.calibration.methods.samples import Samples
+from vocsense_training.calibration.methods.stages import Affine, Chain, Limits, Stage, Sum
+from vocsense_training.calibration.methods.trained import RAW
 
 MOST_ROWS = 20_000  # beyond this, neighbouring rows only repeat each other
 

@@ -12,10 +12,10 @@ from vocsense_core.errors import VocsenseError
 from vocsense_core.history import Floats
 from vocsense_core.models import model_id
 from vocsense_core.units import UG_M3
-from vocsense_training.calibration import comparison, plots, standards, summary
-from vocsense_training.calibration.stepwise import stepwise
-from vocsense_training.calibration.summary import rounded
-from vocsense_training.calibration.trained import MODEL, RAW, Trained, Trial
+from vocsense_training.calibration.methods.stepwise import stepwise
+from vocsense_training.calibration.methods.trained import MODEL, RAW, Trained, Trial
+from vocsense_training.calibration.reports import comparison, plots, standards, summary
+from vocsense_training.wording import rounded
 
 
 def build_report(trained: Trained, box: str) -> Report:

@@ -11,9 +11,9 @@ from vocsense_analysis.tables import Table
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Use
 from vocsense_core.history import Clock, Floats
-from vocsense_training.calibration import columns
-from vocsense_training.calibration.columns import Reference
-from vocsense_training.calibration.roles import Roles, comes_from, roles_of
+from vocsense_training.calibration.data import columns
+from vocsense_training.calibration.data.columns import Reference
+from vocsense_training.calibration.data.roles import Roles, comes_from, roles_of
 
 FEWEST_PAIRS = 24
 MOST_INPUTS = 100

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import fdtrc
 
 from vocsense_core.history import Floats
-from vocsense_training.calibration.stages import Affine, standardiser
+from vocsense_training.calibration.methods.stages import Affine, standardiser
 
 ENTER_P = 0.05
 REMOVE_P = 0.10

@@ -7,9 +7,9 @@ import numpy as np
 
 from vocsense_core.history import Floats
 from vocsense_core.times import DAY_S
-from vocsense_training.calibration.pairing import Colocation
-from vocsense_training.calibration.stages import least_squares
-from vocsense_training.calibration.summary import rounded
+from vocsense_training.calibration.data.pairing import Colocation
+from vocsense_training.calibration.methods.stages import least_squares
+from vocsense_training.wording import rounded
 
 _FEWEST_BLOCKS = 12
 _MOST_STEPS = 3

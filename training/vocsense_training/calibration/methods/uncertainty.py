@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vocsense_core.history import Floats
-from vocsense_training.calibration.stages import Limits
+from vocsense_training.calibration.methods.stages import Limits
 from vocsense_training.onnx_graph import OnnxGraph
 
 _MOST_GROWTH = 3.0  # of the variance with age; past that, only a new co-location can say

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.svm import SVR
 
 from vocsense_core.history import Floats
-from vocsense_training.calibration.stages import Affine, Chain, Kernels
+from vocsense_training.calibration.methods.stages import Affine, Chain, Kernels
 
 
 def solver(penalty: float, epsilon: float, **kernel: float | str) -> SVR:
