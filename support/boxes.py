@@ -49,7 +49,7 @@ def power_cut(box, air=None, **clock):
     """The same card in a new boot, with no chance to tidy up."""
     box.outbox._file.close()
     box.uplink.link.close()
-    os.close(box._claim)
+    os.close(box._folder_lock)
     again = VirtualClock(box.clock.now + 60, **clock)
     return SimulatedBox(box.folder.path, box.config, 0, air or box._air, step_s=1.0, clock=again)
 

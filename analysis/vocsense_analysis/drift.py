@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from vocsense_core.calibrator import Calibrator, CalibratorCard, Flags
 from vocsense_core.errors import VocsenseError
-from vocsense_core.history import Floats
+from vocsense_core.terms import Floats
 from vocsense_core.times import DAY_S
 
 FORMAT = 1

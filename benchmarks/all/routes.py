@@ -23,7 +23,7 @@ def costs(workspaces: Sequence[Workspace]) -> dict[str, list[Cost]]:
         workspace.make("site")
     with ExitStack() as stack:
         # All start at once, since each takes half a minute to raise the leak's alarm and find its source.
-        served = [stack.enter_context(serving(w.estate, w.folder / "site")) for w in workspaces]
+        served = [stack.enter_context(serving(w.large_site, w.folder / "site")) for w in workspaces]
         by_size = [_visited(*pair, w.size.days) for pair, w in zip(served, workspaces, strict=True)]
     return {name: [found[name] for found in by_size] for name in by_size[0]}
 

@@ -11,8 +11,8 @@ from support.simulated.pid_windows import PPM_PID, SETUP, TOP_PPB, humid_windows
 from vocsense_analysis.metrics import r2
 from vocsense_core.capture import Window
 from vocsense_core.flags import Flag
-from vocsense_core.history import Floats
 from vocsense_core.pid import Pid
+from vocsense_core.terms import Floats
 from vocsense_training.calibration.methods import pca_ga_svr as paper
 from vocsense_training.calibration.methods.genetic import genetic_search
 from vocsense_training.calibration.methods.stages import least_squares

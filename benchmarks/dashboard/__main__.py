@@ -38,10 +38,10 @@ def show(seen: Visit) -> bool:
 @click.option("--rounds", type=click.IntRange(1, 200), default=20, show_default=True)
 def main(boxes: int, days: int, rounds: int) -> None:
     print(f"Storing {days} days of {boxes} simulated boxes.", flush=True)
-    estate = LargeSite(boxes, days)
+    large_site = LargeSite(boxes, days)
     with tempfile.TemporaryDirectory() as name:
-        estate.build(folder := Path(name) / "site")
-        with serving(estate, folder) as (_, client):
+        large_site.build(folder := Path(name) / "site")
+        with serving(large_site, folder) as (_, client):
             met = show(visit(client, days, rounds))
     sys.exit(0 if met else 1)
 

@@ -145,13 +145,13 @@ def visit(client: httpx.Client, days: int, rounds: int) -> Visit:
 
 
 @contextmanager
-def serving(estate: LargeSite, folder: Path) -> Iterator[tuple[Popen[bytes], httpx.Client]]:
-    """The gateway of the site that `estate` built in `folder`, and a client that has logged in."""
+def serving(large_site: LargeSite, folder: Path) -> Iterator[tuple[Popen[bytes], httpx.Client]]:
+    """The gateway of the site that `large_site` built in `folder`, and a client that has logged in."""
     http_port, mqtt_port, stopping = free_port(), free_port(), threading.Event()
     with Site(folder).open_store() as store:
         Accounts(store).add_user(_LOGIN["name"], "operator", _LOGIN["password"], "benchmark")
     command = [*VOCSENSE, "gateway", "run", folder, "--http-port", http_port, "--mqtt-port", mqtt_port]
-    publisher = threading.Thread(target=estate.publish, args=(mqtt_port, stopping))
+    publisher = threading.Thread(target=large_site.publish, args=(mqtt_port, stopping))
     with (
         Daemon(command, folder.with_name("gateway.log"), http_port) as gateway,
         httpx.Client(base_url=f"http://127.0.0.1:{http_port}", trust_env=False, timeout=300) as client,

@@ -32,7 +32,7 @@ class Load:
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.send = self._socket.sendall
         self.close = self._socket.close
-        self.send(_packet(0x10, _text("MQTT") + b"\x04\x02\0\0" + _text(f"crowd-{id(self)}")))
+        self.send(_packet(0x10, _text("MQTT") + b"\x04\x02\0\0" + _text(f"load-{id(self)}")))
         self.send(_packet(0x82, b"\0\x01" + _text(topics.acks(topics.ANY_BOX)) + b"\0"))
         self._socket.recv(4 + 5, socket.MSG_WAITALL)
         self._rest = b""

@@ -39,7 +39,7 @@ def _packet(layout: Layout, first: int, records: list[Record]) -> bytes:
 @dataclass
 class Running:
     site: Site
-    crowd: Load
+    publishers: Load
     pid: int
     layouts: list[Layout]
 
@@ -81,11 +81,11 @@ def _gateway(
         command = [sys.executable, "-m", "benchmarks.gateway.shifted", site.folder, shift_s]
         with (
             servers.Daemon(command, folder / "gateway.log", port) as daemon,
-            closing(Load(broker.port)) as crowd,
+            closing(Load(broker.port)) as publishers,
         ):
             servers.wait_until(lambda: _healthy(port), "the gateway to subscribe")
-            crowd.deliver({layout.box: [_packet(layout, 0, [layout])] for layout in layouts}, 1, 1)
-            yield Running(site, crowd, daemon.process.pid, layouts)
+            publishers.deliver({layout.box: [_packet(layout, 0, [layout])] for layout in layouts}, 1, 1)
+            yield Running(site, publishers, daemon.process.pid, layouts)
             if not _healthy(port):
                 raise SystemExit(f"The gateway is failing:\n{daemon.log.read_text()}")
 
@@ -103,13 +103,13 @@ def peer(folder: Path, recording: Recording, count: int) -> tuple[float, float]:
     flood = b"".join(
         publication(f"peer/box-{i % 1000}", recording.as_json(r)) for i, r in enumerate(readings)
     )
-    with servers.mosquitto(folder, _QUEUES) as broker, closing(Load(broker.port)) as crowd:
+    with servers.mosquitto(folder, _QUEUES) as broker, closing(Load(broker.port)) as publishers:
         command = [sys.executable, "-m", "benchmarks.gateway.peer", broker.port, folder / "peer.db", count]
         with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE) as process:
             try:
                 assert process.stdout.readline() == b"ready\n"
                 began = time.perf_counter()
-                crowd.send(flood)
+                publishers.send(flood)
                 assert process.stdout.readline() == b"done\n"
                 seconds = time.perf_counter() - began
                 process.wait(60)
@@ -130,7 +130,7 @@ def singles(folder: Path, recording: Recording, boxes: int, each: int) -> tuple[
             for skip, layout in enumerate(running.layouts)
         }
         cpu_s = running.cpu_s()
-        seconds = running.crowd.deliver(packets, 1, 1)
+        seconds = running.publishers.deliver(packets, 1, 1)
         cpu_s = running.cpu_s() - cpu_s
         running.check_stored(boxes * each)
     return boxes * each / seconds, cpu_s / (boxes * each)
@@ -149,7 +149,7 @@ def backlog(folder: Path, recording: Recording, boxes: int, hours: int) -> tuple
                 _packet(layout, 1 + i, readings[i : i + size]) for i in range(0, count, size)
             ]
         began = time.perf_counter()
-        seconds = running.crowd.deliver(packets, size, window)
+        seconds = running.publishers.deliver(packets, size, window)
         servers.wait_until(lambda: not store.means.behind(store.now_ms()), "the means", 600)
         rolled_s = time.perf_counter() - began
         running.check_stored(boxes * count)
@@ -219,9 +219,9 @@ def endurance(folder: Path, recording: Recording, boxes: int, rounds: int, url: 
                 if i == boxes - 1:
                     memory.append(running.memory_mib())
             sent += len(packets)
-            running.crowd.send(b"".join(packets))
+            running.publishers.send(b"".join(packets))
             with suppress(TimeoutError):
-                for box, count in running.crowd.acknowledged(0.005):
+                for box, count in running.publishers.acknowledged(0.005):
                     heard += count
                     for turn in [in_flight[box].popleft() for _ in range(count)]:
                         lags[turn // boxes].append(time.perf_counter() - began - turn * step_s)

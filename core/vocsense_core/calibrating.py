@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from vocsense_core.calibrator import CalibratorCard, Flags, misfit
 from vocsense_core.flags import AT_LEAST, Flag
-from vocsense_core.history import Floats
 from vocsense_core.readings import PHYSICAL, Block
 from vocsense_core.records import Layout
+from vocsense_core.terms import Floats
 
 # Evidence with one of these does not describe the air, and must not enter a model's memory either.
 _UNUSABLE = int(
@@ -59,8 +59,8 @@ def calibrate_block(block: Block, card: CalibratorCard, run: Applies) -> tuple[F
     physical, flags = evidence[card.target][0], block.flags[:, target] & ~np.uint32(_OUTSIDE_DOMAIN)
     modelled = np.isfinite(value) & ~unusable[:, target]
     # A model of windows or of the physical value leans on the zero; one of raw signals has learnt its own.
-    leans = card.sampling or card.target in inputs
-    answered = (flags if leans else flags & ~np.uint32(_UNCALIBRATED)) | added
+    needs_zero = card.sampling or card.target in inputs
+    answered = (flags if needs_zero else flags & ~np.uint32(_UNCALIBRATED)) | added
     unanswered = np.where(unusable[:, target], flags, flags | _MISSING_INPUT)
     if card.sampling:  # its samples went through the zero and span, so it is no surer than they are
         uncertainty = np.fmax(uncertainty, block.uncertainties[:, target])

@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag
-from vocsense_core.history import Clock, Floats, History, Past
 from vocsense_core.models import Card, Model
+from vocsense_core.terms import Clock, Floats, TermBuilder, TermState
 from vocsense_core.times import DAY_S
 from vocsense_core.units import conversion
 
@@ -66,10 +66,10 @@ class CalibratorCard(Card, frozen=True, kw_only=True):
     parent: str = ""  # id of the calibrator whose values stood in for a reference
 
 
-def history_of(inputs: tuple[Input, ...], clock: Clock, past: Past | None = None) -> History:
+def term_builder(inputs: tuple[Input, ...], clock: Clock, past: TermState | None = None) -> TermBuilder:
     low, high, centre = np.array([(i.low, i.high, i.centre) for i in inputs]).T
     # A leak far outside the domain must not linger in the memories for days.
-    return History(clock, centre, np.array([low - (high - low) / 4, high + (high - low) / 4]), past)
+    return TermBuilder(clock, centre, np.array([low - (high - low) / 4, high + (high - low) / 4]), past)
 
 
 def misfit(
@@ -127,7 +127,7 @@ class Calibrator(Model[CalibratorCard]):
 
 class _State(msgspec.Struct, kw_only=True):
     model: str
-    past: Past | None = None
+    past: TermState | None = None
     interval: float | None = None
     sums: list[float] = []  # the count of that interval's rows so far, then the sums of their terms
     issued: float = 0.0  # the count times the value of their mean
@@ -143,18 +143,18 @@ class Run:
         card = self._card = calibrator.card
         self._names = [i.name for i in card.inputs]
         self._gain, self._offset = np.array(
-            [_between(i.name, units.get(i.name), i.unit) for i in card.inputs]
+            [_conversion(i.name, units.get(i.name), i.unit) for i in card.inputs]
         ).T
         self._converts = bool((self._gain != 1).any() or self._offset.any())
-        self.gain = _between(card.target, card.unit, unit)[0]  # from the model's unit to the caller's
+        self.gain = _conversion(card.target, card.unit, unit)[0]  # from the model's unit to the caller's
         self._centre = np.array([i.centre for i in card.inputs])
         self._essential = np.array([i.essential for i in card.inputs])
-        self._doubt = np.array([(2 * i.effect) ** 2 for i in card.inputs])
+        self._missing_variance = np.array([(2 * i.effect) ** 2 for i in card.inputs])
         self._state = _restored(state, calibrator.id)
-        self._history = card.clock and history_of(card.inputs, card.clock, self._state.past)
+        self._builder = card.clock and term_builder(card.inputs, card.clock, self._state.past)
 
     def snapshot(self) -> bytes:
-        self._state.past = self._history.past if self._history else None
+        self._state.past = self._builder.past if self._builder else None
         return msgspec.msgpack.encode(self._state)
 
     def apply(self, times_s: ArrayLike, columns: Mapping[str, ArrayLike]) -> tuple[Floats, Floats, Flags]:
@@ -185,8 +185,8 @@ class Run:
             return times, times, np.empty(0, np.uint32), inputs
         known = np.isfinite(inputs)
         whole = bool(known.all())
-        if self._history:
-            terms = self._history.terms(times, inputs)
+        if self._builder:
+            terms = self._builder.terms(times, inputs)
         else:
             terms = inputs if whole else np.where(known, inputs, self._centre)
         age_days = (times - self._card.period[1]) / DAY_S
@@ -194,20 +194,20 @@ class Run:
         flags = (outside > 0) * np.uint32(Flag.OUTSIDE_DOMAIN.value)
         if not whole:
             flags[~known.all(axis=1)] |= np.uint32(Flag.MISSING_INPUT.value)
-            uncertainty = np.sqrt(uncertainty**2 + ~known @ self._doubt)
-            blind = (~known & self._essential).any(axis=1) | ~known.any(axis=1)
-            value[blind] = uncertainty[blind] = np.nan
+            uncertainty = np.sqrt(uncertainty**2 + ~known @ self._missing_variance)
+            no_signal = (~known & self._essential).any(axis=1) | ~known.any(axis=1)
+            value[no_signal] = uncertainty[no_signal] = np.nan
         if self._card.clock:
             # Rows that are mostly handed over would drag the interval's mean out of the model's reach.
             rows = np.flatnonzero(np.isfinite(value) & (outside < 0.5))
             if len(rows):
-                steered = self._steered(self._card.clock.interval(times[rows]), terms[rows], value[rows])
-                value[rows] += (steered - value[rows]).clip(-uncertainty[rows], uncertainty[rows])
+                debiased = self._debiased(self._card.clock.interval(times[rows]), terms[rows], value[rows])
+                value[rows] += (debiased - value[rows]).clip(-uncertainty[rows], uncertainty[rows])
         if self.gain != 1:
             value, uncertainty = value * self.gain, uncertainty * self.gain
         return value, uncertainty, flags, terms
 
-    def _steered(self, intervals: Floats, terms: Floats, value: Floats) -> Floats:
+    def _debiased(self, intervals: Floats, terms: Floats, value: Floats) -> Floats:
         """Values whose mean over an interval is the model's value for the interval's mean terms.
 
         A curved model f that was fitted to means is biased on faster rows. The k-th row of an interval gets
@@ -233,7 +233,7 @@ class Run:
         return issued - before
 
 
-def _between(name: str, source: str | None, target: str | None) -> tuple[float, float]:
+def _conversion(name: str, source: str | None, target: str | None) -> tuple[float, float]:
     return conversion(name, source, target) if source and target else (1.0, 0.0)
 
 

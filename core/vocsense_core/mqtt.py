@@ -135,9 +135,9 @@ class Link:
         self._refusal = ""
         self._retry_s = _FIRST_RETRY_S
         self._retry_at = self._opened_at = 0.0
-        self._bell, self._bell_push = socket.socketpair()
-        self._bell.setblocking(False)
-        self._bell_push.setblocking(False)
+        self._wake_reader, self._wake_writer = socket.socketpair()
+        self._wake_reader.setblocking(False)
+        self._wake_writer.setblocking(False)
 
     def publish(self, topic: str, payload: bytes, *, confirmed: bool = False) -> bool:
         """Queue a message for `pump` to write. While offline nothing is kept, and the answer is False.
@@ -157,7 +157,7 @@ class Link:
     def wake(self) -> None:
         """End the wait of the current `pump`, or of the next."""
         with suppress(OSError):  # the bell is already ringing, or closed
-            self._bell_push.send(b".")
+            self._wake_writer.send(b".")
 
     def pump(self, timeout_s: float = 0.0, limit: int = 1000) -> list[tuple[str, bytes]]:
         """Write what is queued, wait up to `timeout_s`, then read until the socket is dry or `limit` is met.
@@ -194,8 +194,8 @@ class Link:
             self._client.disconnect()
             self._client.loop_write()
         self._shut()
-        self._bell.close()
-        self._bell_push.close()
+        self._wake_reader.close()
+        self._wake_writer.close()
 
     def _shut(self) -> None:
         client, self._client, self.connected = self._client, None, False
@@ -249,7 +249,7 @@ class Link:
         enough = client.received + _PUMP_BYTES
         while readable and len(self._inbox) < limit and client.received < enough:
             self._check(client.loop_read())
-            readable = client.unread or self._wait(channel, 0.0, writing=False, bell=False)
+            readable = client.unread or self._wait(channel, 0.0, writing=False, wakeable=False)
         self._check(client.loop_misc())
         self._write(client)
         if not self.connected and time.monotonic() - self._opened_at > _CONNECT_TIMEOUT_S:
@@ -271,16 +271,16 @@ class Link:
         hint = ": it may not accept this certificate" if self.tls else ": it may expect TLS"
         raise ConnectionError(f"the broker closed the connection{hint}")
 
-    def _wait(self, channel: Any, timeout_s: float, *, writing: bool, bell: bool = True) -> bool:
+    def _wait(self, channel: Any, timeout_s: float, *, writing: bool, wakeable: bool = True) -> bool:
         """Whether there is something to read."""
         if isinstance(channel, ssl.SSLSocket) and channel.pending():
             return True
         watched = select.poll()  # select() cannot take a descriptor above 1023
-        if bell:
-            watched.register(self._bell, select.POLLIN)
+        if wakeable:
+            watched.register(self._wake_reader, select.POLLIN)
         if channel is not None:
             watched.register(channel, select.POLLIN | (select.POLLOUT if writing else 0))
         events = dict(watched.poll(timeout_s * 1000))
-        if events.pop(self._bell.fileno(), 0):
-            self._bell.recv(4096)
+        if events.pop(self._wake_reader.fileno(), 0):
+            self._wake_reader.recv(4096)
         return any(event & ~select.POLLOUT for event in events.values())

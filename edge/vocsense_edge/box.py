@@ -24,25 +24,25 @@ from vocsense_edge.delivery.pacing import Pacing
 from vocsense_edge.delivery.uplink import Uplink, open_link
 from vocsense_edge.folder import BoxFolder
 from vocsense_edge.journal import Journal
-from vocsense_edge.measuring.intake import Intake
 from vocsense_edge.measuring.meter import Meter, weather_of
-from vocsense_edge.measuring.quality import Liveliness
-from vocsense_edge.remote import Remote
+from vocsense_edge.measuring.quality import VariabilityHistory
+from vocsense_edge.measuring.sample_buffer import SampleBuffer
+from vocsense_edge.model_store import ModelStore
+from vocsense_edge.remote_commands import RemoteCommands
+from vocsense_edge.routines.manager import RoutineManager
 from vocsense_edge.routines.procedure import Procedure
-from vocsense_edge.routines.workshop import Workshop
-from vocsense_edge.shelf import Shelf
 from vocsense_edge.state import StateFile
 from vocsense_hardware.instruments import Instruments
 
 _HEALTH_EVERY_S = 300.0
-_REMEMBER_EVERY_S = 3600.0
+_SAVE_MEMORY_EVERY_S = 3600.0
 _LONGEST_PUMP_S = 600.0  # far more than a name server and a handshake can take
 
 
 class _Memory(msgspec.Struct):
     """What is better kept over a restart, and can be learnt again."""
 
-    liveliness: Liveliness = msgspec.field(default_factory=Liveliness)
+    liveliness: VariabilityHistory = msgspec.field(default_factory=VariabilityHistory)
     models: dict[str, bytes] = {}
 
 
@@ -66,15 +66,17 @@ class Box:
         self.folder, self.config = folder, config
         self._instruments, self._clock, self._lag_s = instruments, clock, lag_s
         self._lock = threading.RLock()
-        self._claim = _claim(folder)
+        self._folder_lock = _lock_folder(folder)
         self._state = state = StateFile(folder.state)
-        self._keeper = keeper = Timekeeper(clock, state.now.anchor)
-        link = open_link(folder, config, keeper.trusted_utc)
+        self._timekeeper = timekeeper = Timekeeper(clock, state.current.anchor)
+        link = open_link(folder, config, timekeeper.trusted_utc)
         room = round(config.uplink.outbox_mb * 1e6)
-        self.outbox = Outbox(folder.outbox, room, lambda: keeper.time_ms(clock.monotonic()), durable=durable)
+        self.outbox = Outbox(
+            folder.outbox, room, lambda: timekeeper.time_ms(clock.monotonic()), durable=durable
+        )
         self._dispatch = Dispatch(self.outbox)
         self.uplink = Uplink(link, self._dispatch, config)
-        self._journal = journal = Journal(self.outbox, clock, keeper, self._send)
+        self._journal = journal = Journal(self.outbox, clock, timekeeper, self._send)
 
         self.meter = Meter(config, instruments.signals)
         for gauge in self.meter.gauges.values():
@@ -87,25 +89,25 @@ class Box:
             journal.event(
                 "state damaged", f"{folder.state.name} was damaged: zero, span and install models again."
             )
-        self.workshop = Workshop(config, self.meter, state, journal)
-        self._shelf = Shelf(folder, self.meter, state, journal)
-        self._recall()
-        self._remote = Remote(folder, config, link, self._shelf, state, journal)
+        self.routines = RoutineManager(config, self.meter, state, journal)
+        self._models = ModelStore(folder, self.meter, state, journal)
+        self._load_memory()
+        self._remote = RemoteCommands(folder, config, link, self._models, state, journal)
 
         now = clock.monotonic()
-        self._intake = Intake(instruments.signals, config.period_s)
-        self._seconds = Intake(instruments.signals, 1.0)  # for a routine's trace
+        self._buffer = SampleBuffer(instruments.signals, config.period_s)
+        self._routine_buffer = SampleBuffer(instruments.signals, 1.0)  # for a routine's trace
         self._layout: Layout | None = None
         self._latest: Block | None = None
         self._failing: set[str] = set()
         self._pacing = Pacing(config.uplink, now)
-        self._closed_s = self._fed_s = self._pumped_s = self._remembered_s = now
+        self._closed_s = self._fed_s = self._pumped_s = self._memory_saved_s = now
         self._health_s = -math.inf
         self._follow_clock()
 
     def next_period_s(self) -> float:
         """When the open period ends, on the monotonic clock. Periods end on round times of the day."""
-        period_s, offset_s = self.config.period_s, self._keeper.offset_s
+        period_s, offset_s = self.config.period_s, self._timekeeper.offset_s
         return math.ceil((self._closed_s + offset_s) / period_s + 0.5 - 1e-6) * period_s - offset_s
 
     def step(self) -> None:
@@ -113,12 +115,12 @@ class Box:
             now = self._clock.monotonic()
             self._follow_clock()
             traces = self._instruments.drain()
-            self._intake.add(traces)
-            if self.workshop.procedure:
-                self._seconds.add(traces)
+            self._buffer.add(traces)
+            if self.routines.procedure:
+                self._routine_buffer.add(traces)
                 while self._fed_s + 1 <= now - self._lag_s + 1e-6:
                     self._fed_s += 1
-                    self.workshop.feed(self._fed_s, self._seconds.cut(self._fed_s))
+                    self.routines.feed(self._fed_s, self._routine_buffer.cut(self._fed_s))
             due = []  # several periods, after a stall
             while (end_s := self.next_period_s()) <= now - self._lag_s + 1e-6:
                 due.append(self._pacing.due(self._close_period(end_s), now))
@@ -141,18 +143,21 @@ class Box:
 
     def close(self, *, link_too: bool = True) -> None:
         with self._lock:
-            if procedure := self.workshop.procedure:
+            if procedure := self.routines.procedure:
                 self.abandon(procedure, "The box's daemon was stopped.")
-            self._remember()
+            self._save_memory()
             self.outbox.close()
             if link_too:
                 self.uplink.link.close()
-            os.close(self._claim)
+            os.close(self._folder_lock)
 
     def begin(self, request: control.Request) -> Procedure:
         with self._lock:
-            procedure = self.workshop.begin(request)
-            self._seconds, self._fed_s = Intake(self._instruments.signals, 1.0), self._clock.monotonic()
+            procedure = self.routines.begin(request)
+            self._routine_buffer, self._fed_s = (
+                SampleBuffer(self._instruments.signals, 1.0),
+                self._clock.monotonic(),
+            )
             return procedure
 
     def proceed(self, procedure: Procedure) -> None:
@@ -162,25 +167,26 @@ class Box:
     def abandon(self, procedure: Procedure, reason: str) -> None:
         with self._lock:
             procedure.end("aborted", reason)
-            self.workshop.settle_up()
+            self.routines.apply_verdict()
 
     def carry_out(
-        self, order: control.Status | control.Replace | control.Maintain | control.Install | control.Rollback
+        self,
+        command: control.Status | control.Replace | control.Maintain | control.Install | control.Rollback,
     ) -> control.Report | control.Done:
         with self._lock:
-            match order:
+            match command:
                 case control.Status():
-                    if order.ready_for:
-                        self.workshop.ready_gauge(*order.ready_for)
+                    if command.ready_for:
+                        self.routines.ready_gauge(*command.ready_for)
                     return self._report()
                 case control.Replace():
-                    text = self.workshop.replace_part(order)
+                    text = self.routines.replace_part(command)
                 case control.Maintain():
-                    text = self.workshop.maintenance.carry_out(order)
+                    text = self.routines.maintenance.carry_out(command)
                 case control.Install():
-                    text = self._shelf.install(order.model, order.name, force=order.force)
+                    text = self._models.install(command.model, command.name, force=command.force)
                 case control.Rollback():
-                    text = self._shelf.rollback(order.quantity)
+                    text = self._models.rollback(command.quantity)
             return control.Done(text=text)
 
     def _send(self) -> None:
@@ -188,54 +194,54 @@ class Box:
         self.uplink.link.wake()
 
     def _follow_clock(self) -> None:
-        before_s = self._keeper.offset_s
-        if anchor := self._keeper.update():
+        before_s = self._timekeeper.offset_s
+        if anchor := self._timekeeper.update():
             self.outbox.append(anchor)
-            self.workshop.anchored(anchor)
-            if abs(step_s := self._keeper.offset_s - before_s) >= 1:
+            self.routines.on_clock_sync(anchor)
+            if abs(step_s := self._timekeeper.offset_s - before_s) >= 1:
                 self._journal.event("clock stepped", f"The clock was set by {step_s:+.0f} s.")
 
     def _close_period(self, end_s: float) -> Block:
         period_s, meter = self.config.period_s, self.meter
         start_s = end_s - period_s
-        time_ms = self._keeper.time_ms(start_s)
-        raw = self._intake.cut(end_s)
-        block = self._latest = meter.measure(raw, self.workshop.flags(start_s, time_ms), end_s, time_ms)
+        time_ms = self._timekeeper.time_ms(start_s)
+        raw = self._buffer.cut(end_s)
+        block = self._latest = meter.measure(raw, self.routines.flags(start_s, time_ms), end_s, time_ms)
         if block.layout is not self._layout:
             if block.layout != self._layout:
                 self.outbox.append(block.layout)
             self._layout, self._layout_id = block.layout, layout_id(block.layout)
         flags = block.flags[0].tolist()
         packed = pack(block.values, block.uncertainties, block.signals, flags)
-        trusted, uptime_ms = self._keeper.trusted, round(start_s * 1000)
+        trusted, uptime_ms = self._timekeeper.trusted, round(start_s * 1000)
         self.outbox.append(
             Reading(self._layout_id, time_ms, trusted, self._clock.boot, uptime_ms, *packed), 1000 * period_s
         )
         self._closed_s = end_s
-        procedure = self.workshop.procedure
+        procedure = self.routines.procedure
         if procedure and meter.pid and meter.pid.window is not None:
             facts = {"physical": float(block.evidence()["voc"][0][0]), "time_s": time_ms / 1000}
             facts |= weather_of(raw)._asdict()
             procedure.offer_window(end_s - self.config.window_s, end_s, meter.pid.window, facts)
-            self.workshop.settle_up()
-        self.workshop.after_period(end_s, dict(zip(meter.units, flags, strict=True)))
+            self.routines.apply_verdict()
+        self.routines.after_period(end_s, dict(zip(meter.units, flags, strict=True)))
         return block
 
     def _housekeep(self, now: float) -> None:
         for time_s, device, text in self._instruments.changes():
-            self.outbox.append(Event(self._keeper.time_ms(time_s), "device", f"{device} {text}."))
-        failing = self._troubles()
-        news = failing.keys() != self._failing
-        if news or now - self._health_s >= _HEALTH_EVERY_S:
+            self.outbox.append(Event(self._timekeeper.time_ms(time_s), "device", f"{device} {text}."))
+        failing = self._failures()
+        changed = failing.keys() != self._failing
+        if changed or now - self._health_s >= _HEALTH_EVERY_S:
             self._failing, self._health_s = set(failing), now
             self.outbox.append(self._health())
-            self._state.note()
+            self._state.save_or_defer()
         self.outbox.commit()
-        if now - self._remembered_s >= _REMEMBER_EVERY_S:
-            self._remembered_s = now
-            self._remember()
+        if now - self._memory_saved_s >= _SAVE_MEMORY_EVERY_S:
+            self._memory_saved_s = now
+            self._save_memory()
 
-    def _troubles(self) -> dict[str, str]:
+    def _failures(self) -> dict[str, str]:
         failing = self._instruments.failing(self._clock.monotonic())
         failing |= {f"{name} sensor": gauge.fault for name, gauge in self.meter.gauges.items() if gauge.fault}
         failing |= {f"{name} model": why for name, why in self.meter.broken_models.items()}
@@ -247,12 +253,12 @@ class Box:
             free = shutil.disk_usage(self.folder.path).free
         return Health(
             self._journal.time_ms(),
-            self._keeper.trusted,
+            self._timekeeper.trusted,
             __version__,
             self.outbox.backlog_hours(),
             free,
-            self._troubles(),
-            self.workshop.checks_due_ms(),
+            self._failures(),
+            self.routines.checks_due_ms(),
             {name: model.calibrator.id for name, model in self.meter.models.items()},
             self._remote.certificate_expires_ms,
         )
@@ -277,20 +283,20 @@ class Box:
             link=self.uplink.problem,
             reading_age_s=self._clock.monotonic() - self._closed_s if block else None,
             values=tuple(values),
-            activity=self.workshop.activity,
+            activity=self.routines.activity,
             window=(pid.rate_hz, pid.size) if pid else None,
             response_factor=pid.factor if pid else 1.0,
         )
 
-    def _recall(self) -> None:
+    def _load_memory(self) -> None:
         memory = _Memory()
         with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
             memory = msgspec.msgpack.decode(self.folder.memory.read_bytes(), type=_Memory)
         if self.meter.pid:
             self.meter.pid.blindness.memory = memory.liveliness
-        self._shelf.load(memory.models)
+        self._models.load(memory.models)
 
-    def _remember(self) -> None:
+    def _save_memory(self) -> None:
         memory = _Memory(models={name: model.run.snapshot() for name, model in self.meter.models.items()})
         if self.meter.pid:
             memory.liveliness = self.meter.pid.blindness.memory
@@ -298,7 +304,7 @@ class Box:
             write_whole(self.folder.memory, msgspec.msgpack.encode(memory))
 
 
-def _claim(folder: BoxFolder) -> int:
+def _lock_folder(folder: BoxFolder) -> int:
     descriptor = os.open(folder.path, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -14,7 +14,7 @@ from vocsense_edge.folder import BoxFolder
 def expiry_ms(folder: BoxFolder) -> int | None:
     """None for a certificate that the site's authority did not sign."""
     try:
-        return _expiry_ms(_as_a_broker_sees(folder, folder.certificate))
+        return _expiry_ms(_verified_fields(folder, folder.certificate))
     except VocsenseError:
         return None
 
@@ -24,7 +24,7 @@ def renew(folder: BoxFolder, box: str, pem: bytes, now: float | None) -> int:
     try:
         with replacing(folder.certificate) as draft:
             draft.write_bytes(pem)
-            seen = _as_a_broker_sees(folder, draft)
+            seen = _verified_fields(folder, draft)
             if (("commonName", box),) not in seen["subject"]:
                 raise VocsenseError(f"The certificate is not made out to {box}.")
             if now is not None and _expiry_ms(seen) < 1000 * now:
@@ -38,7 +38,7 @@ def _expiry_ms(seen: Any) -> int:
     return 1000 * ssl.cert_time_to_seconds(seen["notAfter"])
 
 
-def _as_a_broker_sees(folder: BoxFolder, certificate: Path) -> Any:
+def _verified_fields(folder: BoxFolder, certificate: Path) -> Any:
     """The standard library reads a certificate only in a handshake, so the box has one with itself."""
     try:
         client = tls_context(folder.authority, certificate, folder.key)

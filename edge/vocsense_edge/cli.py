@@ -48,7 +48,7 @@ def init(file: Path | None, folder: BoxFolder, name: str | None, simulated: bool
     from vocsense_core.enrolment import Enrolment, read_enrolment
     from vocsense_core.errors import VocsenseError
     from vocsense_core.topics import check_box_name
-    from vocsense_edge.founding import found_box
+    from vocsense_edge.provisioning import provision_box
 
     if file and name:
         raise click.UsageError("FILE already names the box: leave out --name.")
@@ -58,7 +58,7 @@ def init(file: Path | None, folder: BoxFolder, name: str | None, simulated: bool
         enrolment = read_enrolment(file)
     else:
         enrolment = Enrolment(box=check_box_name(name or socket.gethostname()), host="127.0.0.1", port=1883)
-    if found_box(folder, enrolment, simulated=simulated):
+    if provision_box(folder, enrolment, simulated=simulated):
         advice = (
             "Start it with `vocsense edge run`"
             if simulated

@@ -112,5 +112,5 @@ class BoxConfig(Settings, frozen=True, kw_only=True):
 
 def load_config(folder: BoxFolder) -> BoxConfig:
     if not folder.config.exists():
-        raise VocsenseError(folder.absence)
+        raise VocsenseError(folder.missing_message)
     return read_settings(folder.config, BoxConfig, newest_format=FORMAT)

@@ -15,7 +15,7 @@ from vocsense_core.errors import VocsenseError
 from vocsense_core.records import Health, Routine
 from vocsense_edge.folder import BoxFolder
 
-_PATIENCE_S = 60.0  # the daemon answers at once, unless it is loading a model
+_TIMEOUT_S = 60.0  # the daemon answers at once, unless it is loading a model
 
 
 class _Message(msgspec.Struct, frozen=True, kw_only=True, tag=True):
@@ -123,14 +123,14 @@ class Refusal(_Message, frozen=True, kw_only=True):
     text: str
 
 
-Order = Status | Request | Proceed | Replace | Maintain | Install | Rollback
-News = Prompt | Progress | Captured | Finished
-Reply = Report | Done | Refusal | News
+Command = Status | Request | Proceed | Replace | Maintain | Install | Rollback
+Update = Prompt | Progress | Captured | Finished
+Reply = Report | Done | Refusal | Update
 
 R = TypeVar("R", Report, Done)
 
 
-def encode(message: Order | Reply) -> bytes:
+def encode(message: Command | Reply) -> bytes:
     return msgspec.json.encode(message) + b"\n"
 
 
@@ -144,10 +144,10 @@ def socket_address(folder: BoxFolder) -> Iterator[str]:
         os.close(descriptor)
 
 
-class Conversation:
+class Connection:
     def __init__(self, folder: BoxFolder) -> None:
         self._socket = socket.socket(socket.AF_UNIX)
-        self._socket.settimeout(_PATIENCE_S)
+        self._socket.settimeout(_TIMEOUT_S)
         self._lines = self._socket.makefile("rb")
         try:
             with socket_address(folder) as address:
@@ -162,12 +162,12 @@ class Conversation:
                     "start it with `sudo systemctl start vocsense-edge` or `vocsense edge run`."
                 )
             else:
-                cause = folder.absence
+                cause = folder.missing_message
             raise VocsenseError(cause) from error
 
-    def send(self, order: Order) -> None:
+    def send(self, command: Command) -> None:
         try:
-            self._socket.sendall(encode(order))
+            self._socket.sendall(encode(command))
         except ConnectionError:
             return  # the daemon's last words say why
 
@@ -193,12 +193,12 @@ class Conversation:
         self._socket.close()
 
 
-def ask(folder: BoxFolder, order: Order, answer: type[R]) -> R:
-    conversation = Conversation(folder)
+def ask(folder: BoxFolder, command: Command, answer: type[R]) -> R:
+    connection = Connection(folder)
     try:
-        conversation.send(order)
-        reply = conversation.receive()
+        connection.send(command)
+        reply = connection.receive()
     finally:
-        conversation.close()
+        connection.close()
     assert isinstance(reply, answer)
     return reply

@@ -55,7 +55,7 @@ class BoxFolder:
         return self.path / "control.sock"
 
     @property
-    def absence(self) -> str:
+    def missing_message(self) -> str:
         return f"There is no box in {self.path}: make one with `vocsense edge init`, or give --folder."
 
     def model(self, model_id: str) -> Path:

@@ -12,20 +12,22 @@ _log = logging.getLogger(__name__)
 
 
 class Journal:
-    def __init__(self, outbox: Outbox, clock: Clock, keeper: Timekeeper, send: Callable[[], None]) -> None:
-        self.keeper, self.boot, self.now = keeper, clock.boot, clock.monotonic
+    def __init__(
+        self, outbox: Outbox, clock: Clock, timekeeper: Timekeeper, send: Callable[[], None]
+    ) -> None:
+        self.timekeeper, self.boot, self.now = timekeeper, clock.boot, clock.monotonic
         self._outbox, self._send = outbox, send
 
     def time_ms(self) -> int:
-        return self.keeper.time_ms(self.now())
+        return self.timekeeper.time_ms(self.now())
 
     def instant(self) -> Anchor:
         now = self.now()
-        return Anchor(self.boot, round(now * 1000), self.keeper.time_ms(now))
+        return Anchor(self.boot, round(now * 1000), self.timekeeper.time_ms(now))
 
     def deadline(self, length_s: float) -> Deadline:
         then = self.now() + length_s
-        return Deadline(self.boot, then, self.keeper.time_ms(then), length_s)
+        return Deadline(self.boot, then, self.timekeeper.time_ms(then), length_s)
 
     def monotonic_of(self, deadline: Deadline) -> float:
         """After a reboot the wall clock may be far behind, so no more than the whole length is left."""
@@ -38,7 +40,7 @@ class Journal:
         _log.info("%s", text)
         self._outbox.append(Event(self.time_ms(), kind, text))
 
-    def file(self, record: Record) -> bool:
+    def send_now(self, record: Record) -> bool:
         """Write and send at once, on a metered link too. False if the record is only in memory."""
         self._outbox.append(record)
         self._outbox.commit()

@@ -39,20 +39,20 @@ class _Handler(socketserver.StreamRequestHandler):
                 self._send(control.Refusal(text=f"The daemon cannot read the request ({error}): restart it."))
 
     def _serve(self) -> None:
-        order = self._receive()
-        if isinstance(order, control.Request):
-            self._guide(order)
-        elif order is not None and not isinstance(order, control.Proceed):
-            self._send(self.server.box.carry_out(order))
+        command = self._receive()
+        if isinstance(command, control.Request):
+            self._guide(command)
+        elif command is not None and not isinstance(command, control.Proceed):
+            self._send(self.server.box.carry_out(command))
 
     def _guide(self, request: control.Request) -> None:
         box = self.server.box
         procedure = box.begin(request)
         try:
             while True:
-                while procedure.news:
-                    self._send(news := procedure.news.popleft())
-                    if isinstance(news, control.Finished):
+                while procedure.updates:
+                    self._send(update := procedure.updates.popleft())
+                    if isinstance(update, control.Finished):
                         return
                 if select.select([self.connection], [], [], 0.1)[0]:
                     if not isinstance(self._receive(), control.Proceed):
@@ -61,9 +61,9 @@ class _Handler(socketserver.StreamRequestHandler):
         finally:
             box.abandon(procedure, "It was ended at the terminal, or the connection dropped.")
 
-    def _receive(self) -> control.Order | None:
+    def _receive(self) -> control.Command | None:
         line = self.rfile.readline(_LONGEST_LINE)
-        return msgspec.json.decode(line, type=control.Order) if line else None
+        return msgspec.json.decode(line, type=control.Command) if line else None
 
     def _send(self, reply: control.Reply) -> None:
         self.wfile.write(control.encode(reply))

@@ -13,7 +13,7 @@ from vocsense_edge.config import BoxConfig, load_config
 from vocsense_edge.folder import BoxFolder
 from vocsense_hardware.instruments import Instruments
 from vocsense_hardware.rig import Rig
-from vocsense_hardware.surroundings import Air, gentle_day
+from vocsense_hardware.surroundings import Air, default_air
 
 
 class SimulatedBox(Box):
@@ -36,7 +36,7 @@ class SimulatedBox(Box):
         config = config or load_config(BoxFolder(folder))
         self.clock = clock or VirtualClock(start_s)
         self.gas: dict[str, float] = {}  # laid over the air
-        self._air = air or gentle_day
+        self._air = air or default_air
         self.rig = Rig(config.device, config.pid, config.cells, self._surroundings, seed=seed, step_s=step_s)
         instruments = Instruments(config.device, self.rig)
         instruments.advance(self.clock.now)
@@ -48,7 +48,7 @@ class SimulatedBox(Box):
     def advance(self, until_s: float) -> None:
         while self.clock.now < until_s:
             next_s = self.next_period_s()
-            self.clock.now = min(until_s, next_s, self.clock.now + 1 if self.workshop.procedure else next_s)
+            self.clock.now = min(until_s, next_s, self.clock.now + 1 if self.routines.procedure else next_s)
             self._instruments.advance(self.clock.now)
             self.step()
 
@@ -72,25 +72,25 @@ class SimulatedBox(Box):
     def install(self, model: bytes, *, force: bool = False) -> None:
         self.carry_out(control.Install(model=model, name="The model", force=force))
 
-    def follow(self, request: control.Request, *, supply: bool = True) -> Iterator[control.News]:
+    def follow(self, request: control.Request, *, supply: bool = True) -> Iterator[control.Update]:
         """Play the technician, who opens each gas that is asked for unless `supply` is False."""
         procedure = self.begin(request)
         gases = dict.fromkeys(self.meter.gauges, 0.0)
         before = self.gas
         while True:
             self.advance(self.clock.now + 1)
-            while procedure.news:
-                news = procedure.news.popleft()
-                if isinstance(news, control.Prompt):
+            while procedure.updates:
+                update = procedure.updates.popleft()
+                if isinstance(update, control.Prompt):
                     if supply:
-                        gas = {request.quantity: news.gas.ppb, "humidity": news.gas.humidity or 0.0}
+                        gas = {request.quantity: update.gas.ppb, "humidity": update.gas.humidity or 0.0}
                         self.gas = before | gases | gas
                     self.proceed(procedure)
-                elif isinstance(news, control.Finished):
+                elif isinstance(update, control.Finished):
                     self.gas = before if supply else self.gas
-                    yield news
+                    yield update
                     return
-                yield news
+                yield update
 
     def perform(self, request: control.Request, *, supply: bool = True) -> Routine:
         *_, last = self.follow(request, supply=supply)
@@ -106,7 +106,7 @@ class SimulatedBox(Box):
         ):
             if (routine := self.perform(request)).outcome != "passed":
                 raise VocsenseError(f"The {routine.kind} of {quantity} did not pass. {routine.note}")
-        while self._state.now.holds:
+        while self._state.current.holds:
             self.advance(self.next_period_s())
         self.advance(self.clock.now + self.config.window_s)
 

@@ -84,34 +84,34 @@ class StateFile:
         self._unsaved = False
         self.damaged = False
         try:
-            self.now = read_state(path)
+            self.current = read_state(path)
         except (msgspec.DecodeError, UnicodeDecodeError):
-            self.now, self.damaged = State(), True
+            self.current, self.damaged = State(), True
             with suppress(OSError):  # a damaged card turns read-only
                 path.replace(path.with_suffix(".damaged"))
 
     def sensor(self, quantity: str) -> Sensor:
-        return self.now.sensors.get(quantity, Sensor())
+        return self.current.sensors.get(quantity, Sensor())
 
     def with_sensor(self, quantity: str, **changes: object) -> dict[str, Sensor]:
-        return self.now.sensors | {quantity: msgspec.structs.replace(self.sensor(quantity), **changes)}
+        return self.current.sensors | {quantity: msgspec.structs.replace(self.sensor(quantity), **changes)}
 
-    def change(self, **changes: object) -> None:
+    def save(self, **changes: object) -> None:
         """Nothing changes unless it reaches the disk."""
-        state = msgspec.structs.replace(self.now, **changes)
+        state = msgspec.structs.replace(self.current, **changes)
         try:
             write_whole(self._path, msgspec.json.format(msgspec.json.encode(state)) + b"\n")
         except OSError as error:
             raise VocsenseError(f"{self._path} cannot be written: {error.strerror}.") from error
-        self.now, self._unsaved = state, False
+        self.current, self._unsaved = state, False
 
-    def note(self, **changes: object) -> None:
+    def save_or_defer(self, **changes: object) -> None:
         """For what has happened whether or not the disk can take it. With no changes, it tries again."""
         if not changes and not self._unsaved:
             return
         try:
-            self.change(**changes)
+            self.save(**changes)
         except VocsenseError as error:
             if not self._unsaved:
                 _log.error("%s", error)
-            self.now, self._unsaved = msgspec.structs.replace(self.now, **changes), True
+            self.current, self._unsaved = msgspec.structs.replace(self.current, **changes), True

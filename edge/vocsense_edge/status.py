@@ -36,7 +36,7 @@ def describe(report: Report) -> str:
     lines = [f"{label:<13}{text}" for label, text in facts]
     for value in report.values if age_s is not None else ():
         number = "missing" if value.value is None else f"{value.value:.1f}"
-        doubt = "" if value.uncertainty is None else f"± {value.uncertainty:.1f}"
+        uncertainty = "" if value.uncertainty is None else f"± {value.uncertainty:.1f}"
         remarks = ", ".join([*value.flags, *([f"model {value.model}"] if value.model else [])])
-        lines.append(f"  {value.quantity:<15}{number:>9} {doubt:<10}{value.unit:<9}{remarks}".rstrip())
+        lines.append(f"  {value.quantity:<15}{number:>9} {uncertainty:<10}{value.unit:<9}{remarks}".rstrip())
     return "\n".join(lines)

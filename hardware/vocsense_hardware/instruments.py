@@ -26,7 +26,7 @@ _LONGEST_BACK_OFF_S = 30.0
 _HUNG_AFTER_S = 30.0
 
 
-class _Attended:
+class _DeviceState:
     """One device, with its driver and its troubles."""
 
     def __init__(self, device: Device, changes: deque[Change]) -> None:
@@ -65,41 +65,41 @@ class _Attended:
 class _Line:
     """Devices that take turns on one open bus: nearly always a single one."""
 
-    def __init__(self, devices: list[_Attended], buses: Buses, clock: Clock) -> None:
+    def __init__(self, devices: list[_DeviceState], buses: Buses, clock: Clock) -> None:
         self._devices, self._buses, self._clock = devices, buses, clock
         self._bus: I2c | Port | None = None
-        for attended in devices:
-            attended.due = attended.heard = clock.now()
+        for state in devices:
+            state.due = state.heard = clock.now()
 
     def advance(self, until: float) -> None:
-        while (attended := self._next()).due < until:
-            self._clock.sleep_until(attended.due)
-            self._attend(attended)
+        while (state := self._next()).due < until:
+            self._clock.sleep_until(state.due)
+            self._poll(state)
 
     def run(self, stopping: threading.Event) -> None:
-        while not stopping.wait((attended := self._next()).due - self._clock.now()):
-            self._attend(attended)
+        while not stopping.wait((state := self._next()).due - self._clock.now()):
+            self._poll(state)
         self._close()
 
-    def _next(self) -> _Attended:
+    def _next(self) -> _DeviceState:
         return self._devices[0] if len(self._devices) == 1 else min(self._devices, key=lambda one: one.due)
 
-    def _attend(self, attended: _Attended) -> None:
-        device, clock = attended.device, self._clock
+    def _poll(self, state: _DeviceState) -> None:
+        device, clock = state.device, self._clock
         began = clock.now()
         try:
             if self._bus is None:
                 self._bus = device.open(self._buses, clock)
-            if attended.driver is None:
-                attended.driver = device.driver(self._bus, Context(clock, attended.samples))
-            if attended.driver.poll():
-                attended.succeeded(clock.now())
+            if state.driver is None:
+                state.driver = device.driver(self._bus, Context(clock, state.samples))
+            if state.driver.poll():
+                state.succeeded(clock.now())
             # The margin keeps rounding from naming the period that has just been served.
-            attended.due = ((began + 1e-6) // device.period_s + 1) * device.period_s
+            state.due = ((began + 1e-6) // device.period_s + 1) * device.period_s
         except Exception as error:  # a fault in one driver must not end its thread
             if not isinstance(error, DeviceError):
                 log.exception("The driver of %s failed", device.label)
-            attended.failed(clock.now(), str(error))
+            state.failed(clock.now(), str(error))
             if all(one.driver is None for one in self._devices):
                 self._close()  # held open, a USB adapter would come back under another name
 
@@ -119,7 +119,7 @@ class Instruments:
         self.signals = check_devices(devices)
         self._buses = buses or RealBuses()
         self._changes: deque[Change] = deque(maxlen=1000)
-        self._attended = [_Attended(device, self._changes) for device in devices]
+        self._states = [_DeviceState(device, self._changes) for device in devices]
         self._virtual: list[_Line] = []
         self._threads: list[threading.Thread] = []
         self._stopping = threading.Event()
@@ -147,13 +147,13 @@ class Instruments:
 
     def drain(self) -> dict[str, Trace]:
         """The samples since the last drain, by signal."""
-        return {name: trace for one in self._attended for name, trace in one.samples.drain().items()}
+        return {name: trace for one in self._states for name, trace in one.samples.drain().items()}
 
     def failing(self, now: float) -> dict[str, str]:
         """What is wrong with each device that is down, or whose thread is stuck."""
         return {
             one.device.label: one.problem or f"has given nothing for {now - one.heard:.0f} s"
-            for one in self._attended
+            for one in self._states
             if one.problem or now - one.heard > _HUNG_AFTER_S + 2 * one.device.period_s
         }
 
@@ -161,8 +161,8 @@ class Instruments:
         """Devices that have gone down or come back since the last call."""
         return [self._changes.popleft() for _ in range(len(self._changes))]
 
-    def _by_line(self) -> dict[str, list[_Attended]]:
-        lines: dict[str, list[_Attended]] = {}
-        for attended in self._attended:
-            lines.setdefault(attended.device.line, []).append(attended)
+    def _by_line(self) -> dict[str, list[_DeviceState]]:
+        lines: dict[str, list[_DeviceState]] = {}
+        for state in self._states:
+            lines.setdefault(state.device.line, []).append(state)
         return lines

@@ -9,7 +9,7 @@ from vocsense_hardware.buses import I2c, Port
 from vocsense_hardware.clock import Clock
 from vocsense_hardware.device import Device, I2cDevice, SerialDevice
 from vocsense_hardware.emulation import I2cEmulator, SerialEmulator, SimulatedI2c, SimulatedPort
-from vocsense_hardware.surroundings import Air, Overridden, Surroundings, gentle_day
+from vocsense_hardware.surroundings import Air, OverriddenAir, Surroundings, default_air
 
 
 class Rig:
@@ -29,8 +29,8 @@ class Rig:
         step_s: float = 1.0,
         overrides: Path | None = None,
     ) -> None:
-        air = air or gentle_day
-        air = Overridden(air, overrides) if overrides else air
+        air = air or default_air
+        air = OverriddenAir(air, overrides) if overrides else air
         self.surroundings = Surroundings(air, pid, cells or {}, seed, step_s)
         self.emulators = {device.label: device.emulator(self.surroundings) for device in devices}
         self._chips: dict[tuple[int, int], I2cEmulator] = {}

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 StreamPeriod = Annotated[float, Meta(ge=0.1, le=10)]  # longer, and the port's buffer could fill
 
 # Some take over 9 s to speak after power-on.
-_PATIENCE_S = 15.0
+_SILENCE_LIMIT_S = 15.0
 
 
 class FrameStream:
@@ -46,7 +46,7 @@ class FrameStream:
             self._heard, self._stray_bytes = self._clock.now(), 0
             return frames[-1]
         self._stray_bytes += len(data)
-        if self._clock.now() - self._heard < _PATIENCE_S:
+        if self._clock.now() - self._heard < _SILENCE_LIMIT_S:
             return None
         if self._stray_bytes:
             raise DeviceError(

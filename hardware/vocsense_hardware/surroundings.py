@@ -37,7 +37,7 @@ _DARK_LAMP_MV = 32.0
 _WANDER_S = 60.0
 
 
-def gentle_day(time_s: float) -> dict[str, float]:
+def default_air(time_s: float) -> dict[str, float]:
     """A daily cycle with a little unrest, for a box that has no other air."""
     day = math.sin(2 * math.pi * time_s / 86_400)
     gust = math.sin(time_s / 47) * math.sin(time_s / 311)
@@ -54,7 +54,7 @@ def gentle_day(time_s: float) -> dict[str, float]:
     }
 
 
-class Overridden:
+class OverriddenAir:
     """Air with the values of a TOML file laid over it, so that another process can apply gas."""
 
     def __init__(self, air: Air, path: Path) -> None:
@@ -94,8 +94,8 @@ class Lag:
 class SimulatedPid:
     """The datasheet's lag, quench, bend, rail and lamp code. Noise, leakage and wear are our own guesses."""
 
-    def __init__(self, pid: Pid, chance: random.Random) -> None:
-        self._pid, self._chance = pid, chance
+    def __init__(self, pid: Pid, rng: random.Random) -> None:
+        self._pid, self._rng = pid, rng
         self._lag = Lag(pid.spec.t90_s)
         self._floor_mv = pid.spec.detection_ppb * pid.sensitivity
         self._wander = 0.0
@@ -112,7 +112,7 @@ class SimulatedPid:
             return _DARK_LAMP_MV, 0.05
         if time_s > self._last_s:
             kept = math.exp((self._last_s - time_s) / _WANDER_S)
-            self._wander = kept * self._wander + math.sqrt(1 - kept * kept) * self._chance.gauss()
+            self._wander = kept * self._wander + math.sqrt(1 - kept * kept) * self._rng.gauss()
             self._last_s = time_s
         seen = max(air.get("voc", 0.0), 0.0) * pid.response(air["temperature"], humidity)
         signal = pid.net_mv(self._lag.follow(time_s, seen), pid.sensitivity)
@@ -156,11 +156,11 @@ class Surroundings:
     ) -> None:
         self._step_s = step_s
         self._air = lru_cache(maxsize=128)(lambda step: {**STILL_AIR, **air(step * step_s)})
-        self.chance = random.Random(seed)
+        self.rng = random.Random(seed)
         self._noise = np.random.default_rng(seed)
         self._sensors: dict[str, Callable[[float, Mapping[str, float]], tuple[float, float]]] = {}
         if pid is not None:
-            self._sensors["pid_mv"] = SimulatedPid(pid, self.chance).output
+            self._sensors["pid_mv"] = SimulatedPid(pid, self.rng).output
         for key, cell in cells.items():
             simulated = SimulatedCell(key, cell)
             self._sensors |= {f"{key}_we": simulated.working, f"{key}_ae": simulated.auxiliary}
@@ -175,7 +175,7 @@ class Surroundings:
 
     def millivolts(self, signal: str, time_s: float) -> float:
         mv, noise = self._output(signal, time_s, self.air(time_s))
-        return mv + noise * self.chance.gauss()
+        return mv + noise * self.rng.gauss()
 
     def waveform(self, signal: str, times: Floats) -> Floats:
         """`millivolts` at many rising times, with the sensor's model worked out only once a step."""

@@ -77,11 +77,11 @@ class Workspace:
     def __init__(self, folder: Path, size: Size, port: int) -> None:
         folder.mkdir(exist_ok=True)
         self.folder, self.size, self._port = folder, size, port
-        self.estate = LargeSite(size.boxes, size.days, size.reading_days)
+        self.large_site = LargeSite(size.boxes, size.days, size.reading_days)
 
     def words(self, line: str) -> list[str]:
         """The line's words, once every input that it names is there."""
-        now = pd.Timestamp(self.estate.now_ms, unit="ms", tz="UTC")
+        now = pd.Timestamp(self.large_site.now_ms, unit="ms", tz="UTC")
         times = {"first": now - pd.Timedelta(days=self.size.days), "now": now, "later": self._later}
         words = shlex.split(line.format(**{name: time.isoformat() for name, time in times.items()}))
         for word, before in zip(words, ["", *words], strict=False):
@@ -102,7 +102,7 @@ class Workspace:
             return
         match name:
             case "site":
-                self.estate.build(path)
+                self.large_site.build(path)
             case "box":
                 path.mkdir()
                 (path / "box.toml").write_text(_BOX.format(port=self._port))

@@ -1,4 +1,4 @@
-"""A simulated industrial estate: its history in a store, and its boxes publishing now."""
+"""A large simulated site: its history in a store, and its boxes publishing now."""
 
 import threading
 import time
@@ -111,7 +111,7 @@ class LargeSite:
 
     def publish(self, port: int, stopping: threading.Event) -> None:
         """Each box in turn sends what it has measured since its last turn, once a period."""
-        link = Link("127.0.0.1", port, "estate")
+        link = Link("127.0.0.1", port, "large-site")
         sent_ms = [self.now_ms] * len(self._boxes)
         turn = 0
         while not stopping.wait(_PERIOD_MS / 1000 / len(self._boxes)):

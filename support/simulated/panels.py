@@ -33,10 +33,10 @@ def panel_of(frame, drivers=("gdp", "people"), until=2019, last_year=None):
     return build_panel(as_table(frame), "voc", drivers, until, last_year)
 
 
-def outlook_of(frame, method="auto", plans=(), **options):
+def outlook_of(frame, method="auto", specs=(), **options):
     """`auto` goes without CatBoost here, which takes most of its time."""
     panel = panel_of(frame, **options)
-    scenarios, _ = build_scenarios(panel, list(plans), list(frame))
+    scenarios, _ = build_scenarios(panel, list(specs), list(frame))
     candidates = {name: each for name, each in methods(method).items() if name in [*QUICK, method]}
     return make_outlook(panel, scenarios, candidates, method)
 

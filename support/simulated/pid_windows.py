@@ -7,8 +7,8 @@ import numpy as np
 
 from vocsense_core.calibrator import Calibrator, Flags
 from vocsense_core.capture import Setup, Window
-from vocsense_core.history import Floats
 from vocsense_core.pid import Pid
+from vocsense_core.terms import Floats
 from vocsense_hardware.surroundings import Surroundings
 from vocsense_training.calibration.methods.trained import Trained
 from vocsense_training.calibration.windows import samples_of

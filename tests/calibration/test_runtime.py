@@ -10,7 +10,7 @@ from support.calibration import TRAINING_HOURS, model, part, rows_of, trained, t
 from support.simulated.colocation import colocation
 from vocsense_core.calibrator import misfit
 from vocsense_core.flags import Flag
-from vocsense_core.history import Clock, History
+from vocsense_core.terms import Clock, TermBuilder
 
 METHODS = pytest.mark.parametrize("method", ["auto", "sra-svr"])
 
@@ -24,7 +24,7 @@ def test_memories_are_exponential_means_of_finished_intervals():
     random = np.random.default_rng(0)
     hours = np.sort(random.choice(3000, 800, replace=False))  # with gaps, and longer than one stretch
     values = random.normal(10, 2, (800, 1))
-    history = History(Clock(interval_s=3600, memories_s=(7200.0,)), np.zeros(1), np.array([[-99], [99]]))
+    history = TermBuilder(Clock(interval_s=3600, memories_s=(7200.0,)), np.zeros(1), np.array([[-99], [99]]))
     weights = np.tril(np.exp(-np.abs(hours[:, None] - hours) / 2) * np.expm1(0.5), -1)
     expected = (weights @ values + 0.01 * values) / (weights.sum(axis=1, keepdims=True) + 0.01)
     assert history.terms(hours * 3600.0, values)[:, 1:] == pytest.approx(expected)

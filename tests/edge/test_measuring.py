@@ -9,7 +9,7 @@ from support.boxes import PID_ADC, PMS, SHT, START, box, delivered, run, still
 from vocsense_core.flags import Flag, Use, barred_from
 from vocsense_core.pid import Pid
 from vocsense_core.records import Event, Health, Layout
-from vocsense_edge.measuring.intake import Intake
+from vocsense_edge.measuring.sample_buffer import SampleBuffer
 from vocsense_hardware.signals import Signal, Trace
 
 FLAT_OUT = {"device_period_s": 10, "step_s": 10}
@@ -52,7 +52,7 @@ def test_a_short_plume_shows_in_the_newest_period_and_is_no_spike(tmp_path):
 
 def test_a_lone_wild_sample_is_flagged_as_a_spike_and_makes_no_peak(tmp_path):
     running = run(box(tmp_path), 65)
-    running._intake.add(
+    running._buffer.add(
         {"pid_mv": Trace(np.array([START + 65.0]), np.array([900.0]), np.zeros(1, np.uint32))}
     )
     got = delivered(run(running, 15))
@@ -168,7 +168,7 @@ def test_the_real_spod_day_keeps_its_peaks_and_is_never_blind_stuck_or_spiked(tm
 
 
 def test_wind_direction_is_averaged_around_north_and_late_samples_wait():
-    intake = Intake({"wind_direction": Signal("wind_direction", "degrees", 1, "mast")}, 10)
+    intake = SampleBuffer({"wind_direction": Signal("wind_direction", "degrees", 1, "mast")}, 10)
     intake.add(
         {"wind_direction": Trace(np.array([1.0, 5, 11]), np.array([350.0, 20, 180]), np.zeros(3, np.uint32))}
     )
@@ -177,6 +177,6 @@ def test_wind_direction_is_averaged_around_north_and_late_samples_wait():
 
 
 def test_a_device_slower_than_the_period_stands_only_until_it_is_next_due():
-    intake = Intake({"pm25": Signal("pm25", "µg/m³", 1 / 30, "sps30")}, 10)
+    intake = SampleBuffer({"pm25": Signal("pm25", "µg/m³", 1 / 30, "sps30")}, 10)
     intake.add({"pm25": Trace(np.array([1.0]), np.array([7.0]), np.zeros(1, np.uint32))})
     assert [intake.cut(end)["pm25"].mean == 7 for end in range(10, 90, 10)] == [True] * 6 + [False] * 2

@@ -165,12 +165,12 @@ def test_fault_21_inference_leaves_no_threads_to_spin():
 def capture(running, folder, levels, humidities, each=1, stop_after=None):
     opened = open_capture(folder, running.carry_out(Status()))
     gases = still_wanted(opened, levels, humidities, each, 1.0)
-    for news in running.follow(Request(kind="capture", quantity="voc", gases=gases)):
-        if isinstance(news, Captured):
-            keep_window(opened, news)
+    for update in running.follow(Request(kind="capture", quantity="voc", gases=gases)):
+        if isinstance(update, Captured):
+            keep_window(opened, update)
             if stop_after and len(opened.windows()) == stop_after:
-                running.abandon(running.workshop.procedure, "Stopped.")
-    return news.routine
+                running.abandon(running.routines.procedure, "Stopped.")
+    return update.routine
 
 
 def test_a_capture_is_resumed_and_its_windows_are_labelled_and_apart(tmp_path):
@@ -194,8 +194,10 @@ def test_windows_of_one_second_can_be_captured(tmp_path):
 def test_a_capture_of_the_wrong_gas_keeps_no_window(tmp_path):
     running = box(tmp_path, still(3000))
     asked = Request(kind="capture", quantity="voc", gases=(Gas(1000, None, 1),))
-    news = list(running.follow(asked, supply=False))
-    assert news[-1].routine.outcome == "refused" and not any(isinstance(item, Captured) for item in news)
+    updates = list(running.follow(asked, supply=False))
+    assert updates[-1].routine.outcome == "refused" and not any(
+        isinstance(item, Captured) for item in updates
+    )
 
 
 def test_after_losing_40_percent_and_shifting_10_mv_a_zero_and_span_restore_a_trained_model(

@@ -3,13 +3,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vocsense_edge.measuring.quality import Blindness, Liveliness, Spikes, Stuck, peak_of
+from vocsense_edge.measuring.quality import (
+    BlindnessDetector,
+    SpikeDetector,
+    StuckDetector,
+    VariabilityHistory,
+    peak_of,
+)
 
 HOUR = 360
 
 
 def hours_until_blind(means):
-    blindness = Blindness(10, Liveliness())
+    blindness = BlindnessDetector(10, VariabilityHistory())
     for count, mean in enumerate(means, 1):
         blindness.update(mean)
         if blindness.blind:
@@ -52,7 +58,7 @@ def test_no_plume_that_a_sensor_could_follow_is_a_spike_or_loses_its_peak(height
     times = np.arange(2000) / 100 - 5
     rise = 1 - np.exp(-times.clip(0, length_s) / lag_s)
     plume = 60 + height * rise * np.exp(-(times - length_s).clip(0) / lag_s)
-    spikes = Spikes(2.0)
+    spikes = SpikeDetector(2.0)
     results = [spikes.update(part) for part in np.split(plume, [cut])]
     assert max(peak_of(smooth, int(100 * 2.3 * lag_s / 20)) for _, smooth in results) == pytest.approx(
         plume.max(), rel=0.1
@@ -61,13 +67,13 @@ def test_no_plume_that_a_sensor_could_follow_is_a_spike_or_loses_its_peak(height
 
 
 def test_a_spike_at_the_edge_of_a_period_is_found():
-    spikes = Spikes(2.0)
+    spikes = SpikeDetector(2.0)
     results = [spikes.update(np.array([60, 60, 60, last])) for last in (500.0, 60.0)]
     assert [(spiked, smooth.max()) for spiked, smooth in results] == [(False, 60), (True, 60)]
 
 
 def test_stuck_needs_one_value_throughout_and_spares_resting_values():
-    stuck, calm = Stuck(30), Stuck(30, resting=(0.0,))
+    stuck, calm = StuckDetector(30), StuckDetector(30, resting=(0.0,))
     ranges = [(5, 5)] * 5 + [(5, 6), (6, 6)]
     assert [stuck.update(*pair, 10) for pair in ranges] == [False] * 3 + [True] * 2 + [False] * 2
     assert not any(calm.update(0.0, 0.0, 10) for _ in range(9))

@@ -175,10 +175,10 @@ def test_a_multipoint_fits_zero_and_sensitivity_and_fails_a_bent_response(tmp_pa
     assert running.meter.pid.scale == pytest.approx((68, 0.024), rel=0.005)
 
     bent = run(box(tmp_path / "bent"), 60)
-    for news in bent.follow(request("multipoint", 0, 250, 1000)):
+    for update in bent.follow(request("multipoint", 0, 250, 1000)):
         if bent.gas.get("voc") == 250:
             bent.gas["voc"] = 320
-        last = news
+        last = update
     assert last.routine.outcome == "failed" and "in 250 ppb" in last.routine.note
     assert bent.meter.pid.scale == FROM_THE_SHEET
 
@@ -245,7 +245,10 @@ def test_a_calibration_that_cannot_be_saved_is_not_used(tmp_path, mocker):
     procedure = in_gas(running, "zero", 0, 100)
     mocker.patch("vocsense_edge.state.write_whole", side_effect=OSError(28, "No space left on device"))
     run(running, 100)
-    assert procedure.news[-1].routine.outcome == "aborted" and "No space" in procedure.news[-1].routine.note
+    assert (
+        procedure.updates[-1].routine.outcome == "aborted"
+        and "No space" in procedure.updates[-1].routine.note
+    )
     assert running.meter.pid.scale == FROM_THE_SHEET
 
 

@@ -18,7 +18,7 @@ from vocsense_edge.clock import VirtualClock
 from vocsense_edge.config import Uplink
 from vocsense_edge.control import Status
 from vocsense_edge.folder import BoxFolder
-from vocsense_edge.founding import found_box
+from vocsense_edge.provisioning import provision_box
 
 DAY = timedelta(days=1)
 
@@ -147,7 +147,7 @@ class Authority:
         form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
         pems = [pem.decode() for pem in (self.pem, self.issue(name, key, **dates), key.private_bytes(*form))]
         names = ("authority", "certificate", "key")
-        found_box(
+        provision_box(
             BoxFolder(folder),
             Enrolment(box=name, host="localhost", port=1, **dict(zip(names, pems, strict=True))),
         )

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from sklearn.impute import KNNImputer
 
-from vocsense_analysis.forecast.arrays import Trail, exact
+from vocsense_analysis.forecast.arrays import Lookback, exact
 from vocsense_analysis.forecast.card import Channel
 from vocsense_analysis.forecast.features import Features
 from vocsense_analysis.forecast.history import NetworkHistory
@@ -74,9 +74,9 @@ def test_filling_follows_the_other_stations(fill):
 @given(st.integers(0, 10**6), st.integers(1, 60))
 def test_a_running_mean_is_that_of_pandas_and_ignores_older_hours_to_the_last_bit(seed, hours):
     values = alike(seed, hours=100, missing=0.3)
-    means = Trail(values, 10).mean(hours)
+    means = Lookback(values, 10).mean(hours)
     np.testing.assert_allclose(means, pd.DataFrame(values).rolling(hours, 1).mean()[-10:], atol=1e-5)
-    np.testing.assert_array_equal(means[-1], Trail(values[-hours:], 1).mean(hours)[0])
+    np.testing.assert_array_equal(means[-1], Lookback(values[-hours:], 1).mean(hours)[0])
 
 
 def test_the_graph_convolution_is_the_papers_on_the_stations_present(trained, history):

@@ -146,11 +146,11 @@ def test_late_data_corrects_a_forecast_without_being_learnt_twice(trained, histo
 
 
 def test_too_many_stations_are_refused_at_once(trained):
-    crowd = NetworkHistory(
+    too_many = NetworkHistory(
         0, tuple(map(str, range(3001))), np.zeros(3001), np.zeros(3001), {"pm25": np.ones((1, 3001))}
     )
     with pytest.raises(VocsenseError, match="up to 3,000 stations"):
-        Forecaster(trained().data, "model").issue(crowd, Tracker())
+        Forecaster(trained().data, "model").issue(too_many, Tracker())
 
 
 def test_persistence_repeats_the_last_value_and_knows_how_sure_it_is(history):

@@ -18,7 +18,7 @@ from vocsense_core.pid import Pid
 from vocsense_edge.config import BoxConfig, Uplink
 from vocsense_edge.doctor import computer, link, wiring
 from vocsense_edge.folder import BoxFolder
-from vocsense_edge.founding import found_box
+from vocsense_edge.provisioning import provision_box
 from vocsense_edge.state import Sensor, State
 from vocsense_gateway.fleet.authority import Authority, key_pem, new_key, pem
 from vocsense_gateway.fleet.mosquitto import CONFIG_FILE, secure_site
@@ -69,7 +69,7 @@ def enrol(folder, site, port, days=365):
     authority, key = Authority.of(site), new_key()
     issued = authority.issue("b1", key.public_key(), datetime.now(UTC) + timedelta(days=days))
     keys = {"authority": pem(authority.certificate), "certificate": pem(issued), "key": key_pem(key)}
-    found_box(folder, Enrolment(box="b1", host="127.0.0.1", port=port, **keys), simulated=True)
+    provision_box(folder, Enrolment(box="b1", host="127.0.0.1", port=port, **keys), simulated=True)
 
 
 def test_an_enrolled_box_passes_and_is_left_as_it_was(folder, doctor, tmp_path, program):
@@ -100,7 +100,7 @@ def test_certificates_and_keys(folder, tmp_path):
     assert "did not sign" in link.check_certificate(folder, config, now).text
     folder.key.chmod(0o644)
     [finding] = troubles(computer.check_folder(folder, config))
-    assert "chmod 600" in finding.mend
+    assert "chmod 600" in finding.remedy
 
 
 def test_no_box_and_a_misspelt_key(folder, doctor, deaf_port):
@@ -160,7 +160,7 @@ def test_an_absent_chip_and_a_saturated_one():
     rig = Rig(box, air=lambda _: {"pid_mv": 5000})
     rig.emulators["sht4x"].unplugged = True
     absent, saturated = wiring.try_devices(box, rig, Pid())
-    assert "`i2cdetect -y 1` shows 44" in absent.mend
+    assert "`i2cdetect -y 1` shows 44" in absent.remedy
     assert saturated.verdict == "warn" and "saturated" in saturated.text
 
 
@@ -183,26 +183,26 @@ def on_port(pi, port):
 
 def test_a_missing_bus_and_one_that_may_not_be_opened(pi, mocker):
     assert troubles(wiring.check_bus(REAL.device[0], pi)) == on_port(pi, "/dev/serial0") == []
-    assert "enable_uart=1" in on_port(pi, "/dev/serial1")[0].mend
-    assert "/dev/serial/by-id/usb-FTDI" in on_port(pi, "/dev/serial/by-id/usb-other")[0].mend
+    assert "enable_uart=1" in on_port(pi, "/dev/serial1")[0].remedy
+    assert "/dev/serial/by-id/usb-FTDI" in on_port(pi, "/dev/serial/by-id/usb-other")[0].remedy
     mocker.patch("os.access", return_value=False)
     mocker.patch("grp.getgrgid").return_value.gr_name = "dialout"
-    assert "usermod -aG dialout vocsense" in on_port(pi, "/dev/serial0")[0].mend
+    assert "usermod -aG dialout vocsense" in on_port(pi, "/dev/serial0")[0].remedy
     (pi / "dev/i2c-1").unlink()
-    assert "do_i2c 0" in troubles(wiring.check_bus(REAL.device[0], pi))[0].mend
+    assert "do_i2c 0" in troubles(wiring.check_bus(REAL.device[0], pi))[0].remedy
 
 
 @pytest.mark.parametrize("console", ["serial0,115200", "ttyAMA0,115200"])
 def test_a_console_on_the_sensors_port(pi, console):
     (pi / "run/systemd/units/invocation:serial-getty@ttyAMA0.service").symlink_to("0123")
-    assert "mask --now serial-getty@ttyAMA0" in on_port(pi, "/dev/serial0")[0].mend
+    assert "mask --now serial-getty@ttyAMA0" in on_port(pi, "/dev/serial0")[0].remedy
     (pi / "proc/cmdline").write_text(f"console={console} console=tty1\n")
-    assert "do_serial_cons 1" in on_port(pi, "/dev/serial0")[0].mend
+    assert "do_serial_cons 1" in on_port(pi, "/dev/serial0")[0].remedy
     assert on_port(pi, "/dev/serial/by-id/usb-FTDI") == []
 
 
 def test_fault_04_and_fault_07_names_that_lead_astray(pi):
-    assert on_port(pi, "/dev/ttyUSB0")[0].mend == 'Set port = "/dev/serial/by-id/usb-FTDI".'
+    assert on_port(pi, "/dev/ttyUSB0")[0].remedy == 'Set port = "/dev/serial/by-id/usb-FTDI".'
     (pi / "dev/serial0").unlink()
     (pi / "dev/serial0").symlink_to("ttyAMA10")
     assert "debug connector" in on_port(pi, "/dev/serial0")[0].text
@@ -220,13 +220,13 @@ def test_the_disk(folder, tmp_path, mocker):
 
 def test_the_clock():
     assert computer.check_clock(REAL, True).verdict == "ok"
-    assert "set-ntp true" in computer.check_clock(REAL, False).mend
+    assert "set-ntp true" in computer.check_clock(REAL, False).remedy
     assert computer.check_clock(msgspec.structs.replace(REAL, trust_clock=True), False).verdict == "ok"
 
 
 def test_another_user_is_told_how_to_check_as_the_daemon(folder, mocker):
     mocker.patch("os.geteuid", return_value=os.geteuid() + 1)
-    assert "sudo -u" in troubles(computer.check_folder(folder, REAL))[0].mend
+    assert "sudo -u" in troubles(computer.check_folder(folder, REAL))[0].remedy
 
 
 def test_fault_20_a_runtime_that_dies_at_import_does_not_take_the_doctor_with_it(tmp_path, monkeypatch):

@@ -7,7 +7,7 @@ from support.simulated.panels import panel_of, simulated
 from vocsense_training.outlook.grey import (
     GreyModel,
     Unusable,
-    check_course,
+    check_trajectory,
     markov_corrected,
     residual_corrected,
 )
@@ -35,9 +35,9 @@ def test_more_parameters_than_years_is_refused():
 
 @pytest.mark.parametrize("ahead", [[19, 60], [19, 2], [19, -1], [19, np.inf], [19, np.nan]])
 def test_a_course_that_diverges_is_refused(ahead):
-    check_course(SERIES, np.array([*SERIES, 19, 21]))
+    check_trajectory(SERIES, np.array([*SERIES, 19, 21]))
     with pytest.raises(Unusable, match="diverges"):
-        check_course(SERIES, np.array([*SERIES, *ahead]))
+        check_trajectory(SERIES, np.array([*SERIES, *ahead]))
 
 
 def test_the_markov_correction_follows_errors_that_alternate():

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vocsense.demo.scene import DEVICE_OF, Post, Scene, fittings, table_of
-from vocsense.demo.terminal import PROJECTION
+from vocsense.demo.scene import DEVICE_OF, DemoBox, Scene, box_config, table_of
+from vocsense.demo.tank_terminal import PROJECTION
 from vocsense_analysis.tables import Table, TableOptions, read_series, read_stations
 from vocsense_core.commands import note
 from vocsense_core.errors import VocsenseError
@@ -70,7 +70,7 @@ def replay_scene(source: Path, hours: float, options: TableOptions) -> Scene:
     start_s = int(max(last_s - np.ceil(hours) * 3600, frame["time"].min().timestamp() // 3600 * 3600))
     later = frame["time"] >= pd.Timestamp(start_s, unit="s", tz="UTC")
     models = _cell_models(source, frame[~later], units, options)
-    posts = []
+    boxes = []
     for station, rows in frame[later].groupby("station", sort=False):
         rows = rows[["time", *keys]]
         if "voc" in keys:
@@ -79,13 +79,13 @@ def replay_scene(source: Path, hours: float, options: TableOptions) -> Scene:
         period_s = 10 if recording.step_s < 60 else 60
         # Recorded millivolts take no notice of calibration gas.
         spans = {"voc": 1000.0} if "voc" in recording.keys else {}
-        box = fittings(recording.keys, period_s, pid)
+        config = box_config(recording.keys, period_s, pid)
         step_s = 1 if period_s == 10 else 60
-        posts.append(
-            Post(
+        boxes.append(
+            DemoBox(
                 _box_name(station),
                 places[station],
-                box,
+                config,
                 recording.air,
                 step_s,
                 tuple(models.values()),
@@ -104,7 +104,7 @@ def replay_scene(source: Path, hours: float, options: TableOptions) -> Scene:
     settings = {"name": f"Replay of {source.resolve().name}", "units": stored}
     files = {f"{gas}.onnx": model for gas, model in models.items()}
     return Scene(
-        settings, posts, start_s, min(start_s + 3600 * hours, last_s), history, forecast, False, files
+        settings, boxes, start_s, min(start_s + 3600 * hours, last_s), history, forecast, False, files
     )
 
 

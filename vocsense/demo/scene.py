@@ -36,12 +36,12 @@ _DEVICES: dict[str, dict[str, Any]] = {
 
 
 @dataclass(frozen=True)
-class Post:
+class DemoBox:
     """One box and where it stands."""
 
     name: str
     place: tuple[float, float]
-    fittings: dict[str, Any]  # its box.toml, but for the name and the uplink
+    config: dict[str, Any]  # its box.toml, but for the name and the uplink
     air: Air
     step_s: float  # how often the air is asked
     models: tuple[bytes, ...] = ()
@@ -52,7 +52,7 @@ class Post:
 @dataclass(frozen=True)
 class Scene:
     settings: dict[str, Any]  # its gateway.toml
-    posts: list[Post]
+    boxes: list[DemoBox]
     start_s: int  # when the boxes take over from the history
     end_s: float
     history: Table | None = None  # hourly
@@ -61,7 +61,7 @@ class Scene:
     files: dict[str, bytes] = field(default_factory=dict)  # for the site's folder
 
 
-def fittings(keys: Collection[str], period_s: int, pid: dict[str, Any] | None = None) -> dict[str, Any]:
+def box_config(keys: Collection[str], period_s: int, pid: dict[str, Any] | None = None) -> dict[str, Any]:
     """The settings of a box that can measure these keys of the air."""
     labels = {DEVICE_OF[key] for key in keys}
     devices = [{"name": label, "period_s": period_s, **_DEVICES[label]} for label in sorted(labels)]

@@ -7,8 +7,8 @@ from functools import lru_cache, partial
 import numpy as np
 import pandas as pd
 
-from vocsense.demo.scene import Post, Scene, fittings, table_of
-from vocsense.demo.terminal import BOXES, PROJECTION, Terminal, outlines
+from vocsense.demo.scene import DemoBox, Scene, box_config, table_of
+from vocsense.demo.tank_terminal import BOXES, PROJECTION, Terminal, outlines
 from vocsense_core import electrochemical
 from vocsense_core.units import MV, PPB, UG_M3, WEATHER_UNITS
 from vocsense_hardware.surroundings import Surroundings
@@ -17,7 +17,7 @@ from vocsense_training.calibration.colocation import train_colocation
 _HISTORY_HOURS = 21 * 24
 _LEAK_LEAD_S = 20 * 60
 _MAST = "north-gate"
-_AILING = "south-west"  # its particle counter has come loose
+_FAULTY = "south-west"  # its particle counter has come loose
 _WIND = ("wind_speed", "wind_direction")
 _ELECTRODES = ("no2_we", "no2_ae", "ox_we", "ox_ae")
 _UNITS = {**dict.fromkeys(["voc", "no2", "o3"], PPB), "pm25": UG_M3, **dict.fromkeys(_ELECTRODES, MV)}
@@ -48,16 +48,16 @@ def simulated_scene(now_s: float, hours: float | None) -> Scene:
         first_s, rest_s = divmod(time_s, 600)
         return {key: values[int(rest_s // 10)][column] for key, values in ten_minutes(600 * first_s).items()}
 
-    posts = []
+    boxes = []
     for column, (name, *place) in enumerate(zip(BOXES, *PROJECTION.to_degrees(terminal.points), strict=True)):
         keys = [key for key in air(column, start_s) if name == _MAST or key not in _WIND]
-        box = fittings(keys, 10, {"serial": f"SIM-{column + 1:02}"})
-        post = Post(
-            name, (float(place[0]), float(place[1])), box, partial(air, column), 10, models, {"voc": 1000}
+        config = box_config(keys, 10, {"serial": f"SIM-{column + 1:02}"})
+        box = DemoBox(
+            name, (float(place[0]), float(place[1])), config, partial(air, column), 10, models, {"voc": 1000}
         )
-        posts.append(replace(post, unplugged=lambda _: ["pms5003"]) if name == _AILING else post)
+        boxes.append(replace(box, unplugged=lambda _: ["pms5003"]) if name == _FAULTY else box)
     files = {"site.geojson": json.dumps(outlines()).encode()}
-    return Scene(_SETTINGS, posts, start_s, end_s, table_of(history, _UNITS), "voc", files=files)
+    return Scene(_SETTINGS, boxes, start_s, end_s, table_of(history, _UNITS), "voc", files=files)
 
 
 def _history(terminal: Terminal, end_s: int) -> pd.DataFrame:

@@ -12,7 +12,7 @@ import msgspec
 import pandas as pd
 from rich.progress import Progress
 
-from vocsense.demo.scene import Post, Scene
+from vocsense.demo.scene import DemoBox, Scene
 from vocsense_analysis.forecast.history import NetworkHistory
 from vocsense_core.commands import note, progress_bar
 from vocsense_core.errors import VocsenseError
@@ -81,7 +81,7 @@ class Stage:
         self._scene, self._site = scene, site
         self.now = float(scene.start_s - HOUR_S * _REHEARSED_HOURS)
         self._open = ExitStack()
-        self._boxes: list[tuple[Post, SimulatedBox]] = []
+        self._boxes: list[tuple[DemoBox, SimulatedBox]] = []
         self.gateway = gateway = self._open.enter_context(
             Gateway(site, lambda: self.now, mqtt_port=0, ticking=False)
         )
@@ -95,12 +95,12 @@ class Stage:
         self._open.close()
 
     def prepare(self, bar: Progress) -> None:
-        for post in self._scene.posts:
+        for post in self._scene.boxes:
             self.gateway.store.places.add(post.name, *post.place)
         if self._scene.history is not None:
             self._rehearse(self._scene.history.frame, self._scene.history.units, bar)
         self.now = self._scene.start_s
-        for seed, post in enumerate(bar.track(self._scene.posts, description="Calibrating the boxes")):
+        for seed, post in enumerate(bar.track(self._scene.boxes, description="Calibrating the boxes")):
             self._boxes.append((post, self._commission(post, seed)))
 
     def advance(self, until_s: float) -> None:
@@ -135,7 +135,7 @@ class Stage:
     def _train(self, frame: pd.DataFrame, units: dict[str, str]) -> None:
         if self._scene.forecast is None:
             return
-        places = {post.name: post.place for post in self._scene.posts}
+        places = {post.name: post.place for post in self._scene.boxes}
         stations = pd.DataFrame.from_dict(places, orient="index", columns=["latitude", "longitude"])
         path = self._site.folder / "forecaster.onnx"
         try:
@@ -149,8 +149,8 @@ class Stage:
             return
         models.deploy(self._site, self.gateway.store, *checked, "demo")
 
-    def _commission(self, post: Post, seed: int) -> SimulatedBox:
-        settings = {**post.fittings, "box": post.name, "uplink": {"port": self.gateway.mqtt_port}}
+    def _commission(self, post: DemoBox, seed: int) -> SimulatedBox:
+        settings = {**post.config, "box": post.name, "uplink": {"port": self.gateway.mqtt_port}}
         config = msgspec.convert(settings, BoxConfig)
         folder = self._site.folder / "boxes" / post.name
         start_s = self.now - _CALIBRATION_S * len(post.spans_ppb)

@@ -22,7 +22,7 @@ def ratio(total: Array, weight: Array) -> Array:
         return exact(total / weight)
 
 
-def either(first: Array, second: Array | float) -> Array:
+def coalesce(first: Array, second: Array | float) -> Array:
     return np.where(np.isnan(first), second, first)
 
 
@@ -45,7 +45,7 @@ def last_seen(values: Array) -> tuple[Array, Array]:
     return value, np.where(np.isnan(value), np.nan, hour - seen)
 
 
-class Trail:
+class Lookback:
     """Looks back from each of the last `origins` hours of a series."""
 
     def __init__(self, values: Array, origins: int) -> None:
@@ -75,7 +75,7 @@ class Trail:
         total, known = np.zeros((2, self._origins, self.values.shape[1]))
         for step in range(count):
             values = self.lag(step * period)
-            total += either(values, 0)
+            total += coalesce(values, 0)
             known += ~np.isnan(values)
         return ratio(total, known)
 

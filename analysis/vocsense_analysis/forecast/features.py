@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from vocsense_analysis.forecast.arrays import Trail, either, exact, regional_mean, weighted_mean
+from vocsense_analysis.forecast.arrays import Lookback, coalesce, exact, regional_mean, weighted_mean
 from vocsense_analysis.forecast.history import Array
 from vocsense_analysis.forecast.neighbours import SECTORS
 from vocsense_analysis.forecast.origins import Origins, wind_components
@@ -28,14 +28,14 @@ class Features:
         self._weather = weather
         count = len(origins.hours)
         # The same hour on earlier days, for each hour of the day that ends at an origin.
-        day = Trail(origins.measured.values, count + 23)
+        day = Lookback(origins.measured.values, count + 23)
         self._daily = {
             "yesterday": origins.filled.values[1:],
             "usual over 7 days": day.periodic_mean(24, 7),
             "usual over 4 weeks": day.periodic_mean(24, 27),
         }
         self._daily |= {f"{name}, regional": regional_mean(v) for name, v in self._daily.items()}
-        self._weekly = Trail(origins.measured.values, count + 167).periodic_mean(168, 3)
+        self._weekly = Lookback(origins.measured.values, count + 167).periodic_mean(168, 3)
         self._wind: dict[str, Array] = {}
         now = dict(self._own()) | dict(self._context()) | dict(self._around())
         self._now = np.empty((*origins.base.shape, len(now)), np.float32)
@@ -65,7 +65,7 @@ class Features:
         day = np.stack([filled.lag(hours) for hours in range(24)])
         yield "own: highest of 24 h", np.fmax.reduce(day) - base
         yield "own: lowest of 24 h", np.fmin.reduce(day) - base
-        steps = Trail(np.abs(np.diff(measured.values, axis=0)), len(base))
+        steps = Lookback(np.abs(np.diff(measured.values, axis=0)), len(base))
         for hours in (4, 24, 168):
             yield f"own: volatility over {hours} h", np.sqrt(steps.mean(hours))
         for days in (7, 28):
@@ -78,7 +78,7 @@ class Features:
 
     def _context(self) -> Columns:
         for name, values in self.origins.context.items():
-            local, region = self.origins.local(name), Trail(regional_mean(values), len(self.origins.hours))
+            local, region = self.origins.local(name), Lookback(regional_mean(values), len(self.origins.hours))
             yield f"{name}: level", local.lag()
             yield f"{name}: change in 1 h", local.change(1)
             yield f"{name}: above the day's mean", local.lag() - local.mean(24)
@@ -112,7 +112,7 @@ class Features:
             sides = [mean - own for mean in origins.neighbours.sector_means(field)]
             for sector, side in zip(SECTORS, sides, strict=True):
                 yield f"neighbours: {name} to the {sector}", side
-            north, east, south, west = (either(side, 0) for side in sides)
+            north, east, south, west = (coalesce(side, 0) for side in sides)
             present = np.where(np.isnan(field), np.nan, 0)
             yield f"neighbours: {name}, slope north", regional_mean(north - south + present)
             yield f"neighbours: {name}, slope east", regional_mean(east - west + present)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from vocsense_analysis.forecast.arrays import Trail, either, exact, last_seen, weighted_mean
+from vocsense_analysis.forecast.arrays import Lookback, coalesce, exact, last_seen, weighted_mean
 from vocsense_analysis.forecast.history import SILENCE_HOURS, Array
 
 NEIGHBOURS = 20  # the paper's k
@@ -16,13 +16,13 @@ _SHRINKAGE = 0.1  # stations are so alike that their plain covariance is near si
 
 def fill_from_neighbours(values: Array, near: Array) -> Array:
     """A silent station keeps its usual level, and moves as its neighbours do."""
-    level = Trail(values, len(values)).mean(_LEVEL_HOURS)
+    level = Lookback(values, len(values)).mean(_LEVEL_HOURS)
     anomaly = values - level
-    around, age = last_seen(either(weighted_mean(anomaly, near), anomaly))
+    around, age = last_seen(coalesce(weighted_mean(anomaly, near), anomaly))
     around = np.where(age <= _REGIONAL_HOURS, around * _REGIONAL_FADE**age, 0)
     own, age = last_seen(anomaly - around)
     estimate = np.where(age <= SILENCE_HOURS, level + around + own * _FADE**age, np.nan)
-    return either(values, exact(estimate))
+    return coalesce(values, exact(estimate))
 
 
 def fill_by_knn(values: Array, hours: int, *, mahalanobis: bool = False) -> Array:
@@ -43,10 +43,10 @@ def fill_by_knn(values: Array, hours: int, *, mahalanobis: bool = False) -> Arra
         distances = np.where(np.isnan(donors), np.inf, distance[:, None])
         nearest = np.argsort(distances, axis=0, kind="stable")[:NEIGHBOURS]
         weights = 1 / np.maximum(np.take_along_axis(distances, nearest, axis=0), 1e-9)
-        total = (weights * either(np.take_along_axis(donors, nearest, axis=0), 0)).sum(axis=0)
+        total = (weights * coalesce(np.take_along_axis(donors, nearest, axis=0), 0)).sum(axis=0)
         with np.errstate(invalid="ignore"):
             estimate = exact(total / weights.sum(axis=0))
-        filled[hour, gaps[hour]] = either(estimate, carried[hour, gaps[hour]])
+        filled[hour, gaps[hour]] = coalesce(estimate, carried[hour, gaps[hour]])
     return filled
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from vocsense_analysis.forecast.arrays import either
+from vocsense_analysis.forecast.arrays import coalesce
 from vocsense_analysis.forecast.features import Features
 from vocsense_analysis.forecast.history import Array
 from vocsense_analysis.forecast.origins import LAG_HOURS, Origins
@@ -43,12 +43,12 @@ def feeds(origins: Origins, weather: WeatherForecast | None) -> Iterator[dict[st
 
 def paper_lags(origins: Origins) -> tuple[list[str], Array, Array]:
     """The last three hours of every quantity, plain and convolved: [origins, stations, names]."""
-    trails = {origins.recipe.target.name: origins.filled} | {q: origins.local(q) for q in origins.context}
+    lookbacks = {origins.recipe.target.name: origins.filled} | {q: origins.local(q) for q in origins.context}
     columns = {}
-    for name, trail in trails.items():
-        later = either(trail.mean(LAG_HOURS), 0)
+    for name, lookback in lookbacks.items():
+        later = coalesce(lookback.mean(LAG_HOURS), 0)
         for lag in range(PAPER_LAGS):
-            later = columns[f"{name}: {lag} h before the origin"] = either(trail.lag(lag), later)
+            later = columns[f"{name}: {lag} h before the origin"] = coalesce(lookback.lag(lag), later)
     convolved = [origins.neighbours.convolve(column, origins.live) for column in columns.values()]
     plain = np.stack(list(columns.values()), axis=-1, dtype=np.float32)
     return list(columns), plain, np.stack(convolved, axis=-1, dtype=np.float32)

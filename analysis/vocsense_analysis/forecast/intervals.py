@@ -28,7 +28,7 @@ _STEP = 0.015 * np.sqrt(0.1 / _MISSES)  # in log width, for an hour in which eve
 _HIGH_STEP = 5 * _STEP
 _HIGH_SHARE, _THRESHOLD_STEP = 0.1, 0.01
 _WIDEST = 3.0
-_EAGERNESS, _EAGER_HOURS = 6, 72  # a new model's spread is a first guess, so its first steps are longer
+_EARLY_BOOST, _EARLY_HOURS = 6, 72  # a new model's spread is a first guess, so its first steps are longer
 
 
 def bounds(quantiles: Array, coverage: int) -> tuple[Array, Array]:
@@ -97,11 +97,11 @@ class Tracker:
             lower, upper = issued[..., MEDIAN - 1 :: -1], issued[..., MEDIAN + 1 :]
             missed = (truth[..., None] < lower) | (truth[..., None] > upper)
             share = scored / np.maximum(scored.sum(axis=1, keepdims=True), 1)
-            pace = 1 + _EAGERNESS * _EAGER_HOURS / (_EAGER_HOURS + self._hours_learnt)
-            surprise = share[..., None] * (missed - _MISSES)
+            pace = 1 + _EARLY_BOOST * _EARLY_HOURS / (_EARLY_HOURS + self._hours_learnt)
+            excess_misses = share[..., None] * (missed - _MISSES)
             self._hours_learnt += scored.any(axis=1)
-            self._widening[0] += _STEP * pace[:, None] * surprise.sum(axis=1)
-            self._widening[1] += _HIGH_STEP * (surprise * high[..., None]).sum(axis=1)
+            self._widening[0] += _STEP * pace[:, None] * excess_misses.sum(axis=1)
+            self._widening[1] += _HIGH_STEP * (excess_misses * high[..., None]).sum(axis=1)
             self._threshold *= np.exp(_THRESHOLD_STEP * (share * (high - _HIGH_SHARE)).sum(axis=1))
             np.clip(self._widening, -_WIDEST, _WIDEST, out=self._widening)
 

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from vocsense_analysis.forecast.arrays import either, exact, weighted_mean
+from vocsense_analysis.forecast.arrays import coalesce, exact, weighted_mean
 from vocsense_analysis.forecast.card import Recipe
 from vocsense_analysis.forecast.history import Array, NetworkHistory
 from vocsense_analysis.projection import Projection
@@ -45,7 +45,7 @@ class Neighbours:
     def convolve(self, values: Array, present: Array) -> Array:
         """D^-1/2 Ã D^-1/2 X for each hour, on the graph of the stations present at that hour."""
         scale = present / np.sqrt(np.maximum(present @ self.adjacency, 1))
-        return scale * (exact(scale * either(values, 0)) @ self.adjacency)
+        return scale * (exact(scale * coalesce(values, 0)) @ self.adjacency)
 
     @cached_property
     def _sectors(self) -> list[Array]:

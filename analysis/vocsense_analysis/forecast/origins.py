@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vocsense_analysis.forecast.arrays import Trail, either, exact, last_seen, weighted_mean
+from vocsense_analysis.forecast.arrays import Lookback, coalesce, exact, last_seen, weighted_mean
 from vocsense_analysis.forecast.card import Recipe
 from vocsense_analysis.forecast.history import (
     CONTEXT_HOURS,
@@ -31,8 +31,8 @@ class Origins:
         else:
             mahalanobis = recipe.imputation == "knn-mahalanobis"
             filled = fill_by_knn(encoded, count + LAG_HOURS, mahalanobis=mahalanobis)
-        self.measured = Trail(encoded, count)
-        self.filled = Trail(filled[-count - LAG_HOURS :], count)
+        self.measured = Lookback(encoded, count)
+        self.filled = Lookback(filled[-count - LAG_HOURS :], count)
         self.silent_h = last_seen(encoded)[1][-count:]
         self.live = self.silent_h <= SILENCE_HOURS
         self.base = self.filled.lag()  # a model predicts the change from this
@@ -42,10 +42,10 @@ class Origins:
         }
         self.context |= wind_components(self.context.pop("wind_direction", None), self._speed())
 
-    def local(self, quantity: str) -> Trail:
+    def local(self, quantity: str) -> Lookback:
         """A context quantity at each station: its own, or its neighbours' where it has none."""
         own = self.context[quantity]
-        return Trail(either(own, weighted_mean(own, self.neighbours.near)), len(self.hours))
+        return Lookback(coalesce(own, weighted_mean(own, self.neighbours.near)), len(self.hours))
 
     def _speed(self) -> Array | float:
         channel = next((c for c in self.recipe.context if c.name == "wind_speed"), None)

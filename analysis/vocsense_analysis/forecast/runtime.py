@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vocsense_analysis.forecast.arrays import Trail, either, last_seen
+from vocsense_analysis.forecast.arrays import Lookback, coalesce, last_seen
 from vocsense_analysis.forecast.card import KIND, Channel, ForecasterCard, IntervalMethod
 from vocsense_analysis.forecast.history import HISTORY_HOURS, SILENCE_HOURS, Array, NetworkHistory
 from vocsense_analysis.forecast.inputs import feeds
@@ -164,9 +164,9 @@ class Forecaster(Issuer):
         if origins.live.any():
             change[origins.live] = np.concatenate([self._model.run(f)[0] for f in feeds(origins, weather)])
         value = self.card.recipe.target.decode(origins.base[..., None] + change[..., 0])
-        doubt = _doubt(origins.silent_h[..., None], self.horizons)
+        widening = _silence_factor(origins.silent_h[..., None], self.horizons)
         return Prediction(
-            to_resolution(value, self.card.resolution), doubt * change[..., 1], doubt * change[..., 2]
+            to_resolution(value, self.card.resolution), widening * change[..., 1], widening * change[..., 2]
         )
 
     def _quantiles(self, prediction: Prediction, index: int, offset: float, tracker: Tracker) -> Array:
@@ -200,10 +200,10 @@ class Persistence(Issuer):
         for horizon in self.horizons:
             # The station's own errors over the last week, starting from what is usual in urban air.
             errors = np.abs(encoded[horizon:] - encoded[:-horizon])
-            seen = SILENCE_HOURS * Trail(1.0 - np.isnan(errors), count).mean(SILENCE_HOURS)
-            own = either(Trail(errors, count).mean(SILENCE_HOURS), 0)
+            seen = SILENCE_HOURS * Lookback(1.0 - np.isnan(errors), count).mean(SILENCE_HOURS)
+            own = coalesce(Lookback(errors, count).mean(SILENCE_HOURS), 0)
             spreads.append((seen * own + 6 * 0.2 * horizon**0.35) / (seen + 6))
-        spread = np.stack(spreads, axis=-1) * _doubt(age, self.horizons)
+        spread = np.stack(spreads, axis=-1) * _silence_factor(age, self.horizons)
         value = np.where(age <= SILENCE_HOURS, value, np.nan).repeat(len(self.horizons), axis=-1)
         return Prediction(value, spread, spread)
 
@@ -235,7 +235,7 @@ def concentration_channel(name: str, unit: str, values: Array) -> Channel:
     return Channel(name, unit, low=-float(high), offset=offset, centre=float(np.log(usual + offset)))
 
 
-def _doubt(silent_h: Array, horizons: tuple[int, ...]) -> Array:
+def _silence_factor(silent_h: Array, horizons: tuple[int, ...]) -> Array:
     """A silent station's forecast looks further ahead than its horizon says, which training seldom shows."""
     return np.minimum(1 + silent_h / np.array(horizons), 24) ** 0.25
 

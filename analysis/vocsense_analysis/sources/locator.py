@@ -87,22 +87,22 @@ def locate(
         return NoSource("No box rose above its neighbours by more than its detection limit.")
     fit = _Fit(rows, where)
     best, width, decay = fit.best()
-    bearing, distance = _sight(best[None], where)
+    bearing, distance = _bearing_and_distance(best[None], where)
     plume = rows.dilution * _SHAPES[_widths(distance)[width], (rows.direction - bearing) % 360]
     evidence = np.array([_follows(rows, plume, box) for box in range(len(names))])
-    witnesses = np.flatnonzero(evidence)
+    following = np.flatnonzero(evidence)
     if _SURE not in evidence:
         return NoSource("The rises do not follow the wind as a plume from one place would.")
-    lines = bearing[0, witnesses]
+    lines = bearing[0, following]
     if np.abs(_TURN[(lines[:, None] - lines) % 360]).max() < _LEAST_CROSSING:
-        seen = ", ".join(names[box] for box in witnesses)
+        seen = ", ".join(names[box] for box in following)
         return NoSource(f"A plume reaches {seen} from {lines[0]}°; placing it takes a box on another line.")
     model = (plume * _reach(distance)[decay])[rows.usable]
     explained = np.corrcoef(model, rows.signal[rows.usable])[0, 1] ** 2
     outline = fit.outline(best)
     radius = np.hypot(*(outline - best).T).max()
     at_edge = np.abs(outline - fit.centre).max() >= fit.half_side
-    followers = tuple(names[box] for box in witnesses)
+    followers = tuple(names[box] for box in following)
     east, north = best.tolist()
     return SourceArea(east, north, outline, float(radius), followers, float(explained), bool(at_edge))
 
@@ -137,10 +137,10 @@ def _aligned(boxes: list[Corrected]) -> _Rows:
         rows = np.searchsorted(times, box.series.time_s)
         table[:, rows, column] = box.excess, box.limit, wind.speed, wind.direction
     # What most boxes see at once is regional air or fog, and no plume.
-    crowded = np.isfinite(excess).sum(axis=1) >= 4
-    excess[crowded] -= row_quantiles(excess[crowded], _SHARED)[:, None]
+    many = np.isfinite(excess).sum(axis=1) >= 4
+    excess[many] -= row_quantiles(excess[many], _SHARED)[:, None]
     # An hourly row's limit is mostly those same swings, so it is taken again without them.
-    hourly = crowded & np.isin(
+    hourly = many & np.isin(
         times, np.concatenate([b.series.time_s[b.series.step_s == HOUR_S] for b in boxes])
     )
     if hourly.sum() > _FEWEST_ROWS:
@@ -153,7 +153,7 @@ def _aligned(boxes: list[Corrected]) -> _Rows:
     return _Rows(usable, signal, dilution, degrees, usable & (excess > limit))
 
 
-def _sight(sources: Floats, where: Floats) -> tuple[NDArray[np.intp], Floats]:
+def _bearing_and_distance(sources: Floats, where: Floats) -> tuple[NDArray[np.intp], Floats]:
     """The wind direction that carries each source to each box, and the distance."""
     east, north = sources[:, :1] - where[:, 0], sources[:, 1:] - where[:, 1]
     return np.round(np.degrees(np.arctan2(east, north))).astype(np.intp) % 360, np.hypot(east, north)
@@ -237,7 +237,7 @@ class _Fit:
         return points[ConvexHull(points).vertices]
 
     def _grid(self, places: Floats) -> _Grid:
-        bearing, distance = _sight(places, self._where)
+        bearing, distance = _bearing_and_distance(places, self._where)
         starts = (_widths(distance) * len(self._where) + np.arange(len(self._where))) * 360
         return _Grid(places, bearing, starts, _reach(distance))
 

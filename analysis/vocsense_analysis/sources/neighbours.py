@@ -127,12 +127,16 @@ def _clean_line(x: Floats, y: Floats, sectors: NDArray[np.intp]) -> _Line | None
     upwind = kept & ~_downwind(error / (deviation + 1e-9), sectors)
     steady = upwind if upwind.sum() >= FEWEST_HOURS else kept
     pairs = steady[1:] & steady[:-1]
-    news_x, news_y = (z[1:][pairs] - _MEMORY * z[:-1][pairs] for z in (x, y))
-    if len(news_x) >= 24 and np.ptp(news_x):
+    innovation_x, innovation_y = (z[1:][pairs] - _MEMORY * z[:-1][pairs] for z in (x, y))
+    if len(innovation_x) >= 24 and np.ptp(innovation_x):
         both = np.minimum(weight[1:], weight[:-1])[pairs]
         # The ratio of spreads, as both sides are noisy and least squares would flatten the line.
-        news_x, news_y = ((z - np.average(z, weights=both**2)) * both for z in (news_x, news_y))
-        slope = np.sign(news_x @ news_y) * np.sqrt((news_y @ news_y) / (news_x @ news_x))
+        innovation_x, innovation_y = (
+            (z - np.average(z, weights=both**2)) * both for z in (innovation_x, innovation_y)
+        )
+        slope = np.sign(innovation_x @ innovation_y) * np.sqrt(
+            (innovation_y @ innovation_y) / (innovation_x @ innovation_x)
+        )
         offset = np.median((y - slope * x)[kept])
     if deviation / np.median(weight) >= _TIGHT * swing:
         return None

@@ -50,7 +50,7 @@ def read_times(sheet: Sheet, series: pd.DataFrame) -> tuple[pd.Series, int]:
     def refuse(index: int, cause: str) -> Exception:
         return sheet.refuse(f"{stamps[index][:40]!r} {cause}", cells.index[np.argmax(codes == index)])
 
-    wall, offsets = _iso(stamps) or _spelt(stamps, sheet.options.day_first, refuse)
+    wall, offsets = _iso(stamps) or _any_format(stamps, sheet.options.day_first, refuse)
     if clock == "utc":
         offsets = np.nan_to_num(offsets)
     elif np.isnan(offsets).any() and sheet.options.zone is None:
@@ -100,7 +100,7 @@ def _stamps(sheet: Sheet) -> tuple[pd.Series, str]:
 
 
 def _iso(stamps: list[str]) -> tuple[np.ndarray, np.ndarray] | None:
-    """As `_spelt`, many times faster, where every stamp has the documented form."""
+    """As `_any_format`, many times faster, where every stamp has the documented form."""
     if not all(map(_ISO.fullmatch, stamps)):
         return None
     try:
@@ -110,7 +110,7 @@ def _iso(stamps: list[str]) -> tuple[np.ndarray, np.ndarray] | None:
     return wall, np.array([_offset(stamp[19:]) for stamp in stamps])
 
 
-def _spelt(stamps: list[str], day_first: bool | None, refuse: Refuse) -> tuple[np.ndarray, np.ndarray]:
+def _any_format(stamps: list[str], day_first: bool | None, refuse: Refuse) -> tuple[np.ndarray, np.ndarray]:
     """Seconds since 1970 on each stamp's own clock, and that clock's offset or NaN."""
     wall, offsets = np.zeros(len(stamps)), np.full(len(stamps), np.nan)
     dates: dict[str, list[int]] = {}

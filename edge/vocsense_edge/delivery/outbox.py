@@ -257,7 +257,7 @@ class Outbox:
                 with self._guard():
                     self._file = OutboxFile(self._path, durable=self._durable)
                     try:
-                        self._take_stock(self._file)
+                        self._load(self._file)
                     except sqlite3.Error:
                         self._file.close()
                         self._file = None
@@ -267,7 +267,7 @@ class Outbox:
             self._start_stream(self._time_ms())
             self._gone.add(range(self.next_id))
 
-    def _take_stock(self, file: OutboxFile) -> None:
+    def _load(self, file: OutboxFile) -> None:
         # It has this name until the copy is complete, so that a restart carries on with it.
         damaged = self._path.with_suffix(".salvaging")
         salvaged = file.salvage(damaged) if damaged.exists() else None

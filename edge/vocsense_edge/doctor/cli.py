@@ -17,15 +17,15 @@ def doctor(folder: BoxFolder) -> None:
     """
     import logging
 
-    from vocsense_edge.doctor.examination import examine
+    from vocsense_edge.doctor.checks import run_checks
 
     logging.getLogger().addHandler(logging.NullHandler())  # the findings say what the log would
     failures = 0
-    for finding in examine(folder):
+    for finding in run_checks(folder):
         verdict = click.style(f"{finding.verdict:<4}", fg=_COLOURS[finding.verdict])
         click.echo(f"{verdict}  {finding.subject:<12} {finding.text}")
-        if finding.mend:
-            click.echo(f"{'':19}{finding.mend}")
+        if finding.remedy:
+            click.echo(f"{'':19}{finding.remedy}")
         failures += finding.verdict == "FAIL"
     if failures:
         raise click.ClickException(f"{failures} {'check' if failures == 1 else 'checks'} failed.")

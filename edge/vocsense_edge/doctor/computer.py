@@ -26,11 +26,11 @@ def check_folder(folder: BoxFolder, config: BoxConfig) -> Iterator[Finding]:
         text = f"{', '.join(sorted(foreign))} in {path} is not {owner}'s, as the folder is"
         yield Finding("FAIL", "permissions", text, f"Run `sudo chown -R {owner}: {path}`.")
     elif uid != os.geteuid():
-        mend = f"Check as the daemon does: `sudo -u {owner} vocsense edge doctor`."
-        yield Finding("warn", "permissions", f"{path} belongs to {owner}, who is not this user", mend)
+        remedy = f"Check as the daemon does: `sudo -u {owner} vocsense edge doctor`."
+        yield Finding("warn", "permissions", f"{path} belongs to {owner}, who is not this user", remedy)
     elif not os.access(path, os.W_OK):
-        mend = "A failing card goes read-only: look for errors in `dmesg`, and replace it."
-        yield Finding("FAIL", "permissions", f"{path} cannot be written", mend)
+        remedy = "A failing card goes read-only: look for errors in `dmesg`, and replace it."
+        yield Finding("FAIL", "permissions", f"{path} cannot be written", remedy)
     else:
         yield Finding("ok", "permissions", f"{path} is {owner}'s, and can be written")
     if config.uplink.tls and folder.key.exists() and folder.key.stat().st_mode & 0o077:
@@ -44,12 +44,12 @@ def check_disk(
     to_come_mb = config.uplink.outbox_mb - (
         folder.outbox.stat().st_size / 1e6 if folder.outbox.exists() else 0
     )
-    mend = "Free some space, as with `sudo journalctl --vacuum-size=50M` and `sudo apt-get clean`"
+    remedy = "Free some space, as with `sudo journalctl --vacuum-size=50M` and `sudo apt-get clean`"
     if free_mb < _LEAST_FREE_MB:
-        yield Finding("FAIL", "disk", f"only {free_mb:.0f} MB is free", f"{mend}.")
+        yield Finding("FAIL", "disk", f"only {free_mb:.0f} MB is free", f"{remedy}.")
     elif free_mb < to_come_mb:
         text = f"{free_mb:.0f} MB is free, and the outbox may grow by {to_come_mb:.0f} MB"
-        yield Finding("warn", "disk", text, f"{mend}, or lower outbox_mb.")
+        yield Finding("warn", "disk", text, f"{remedy}, or lower outbox_mb.")
     else:
         yield Finding("ok", "disk", f"{free_mb / 1000:.1f} GB is free")
     kinds = {Path(place): kind for _, place, kind, *_ in map(str.split, mounts.read_text().splitlines())}
@@ -67,8 +67,8 @@ def check_clock(config: BoxConfig, synchronised: bool) -> Finding:
         why = "box.toml says to trust it" if config.trust_clock else "a simulated box trusts it"
         return Finding("ok", "clock", f"it is not synchronised, and {why}")
     text = "it is not synchronised, so readings stay undated until it is, and for good after a reboot"
-    mend = "Run `sudo timedatectl set-ntp true`. With no internet, set NTP= in /etc/systemd/timesyncd.conf."
-    return Finding("FAIL", "clock", text, mend)
+    remedy = "Run `sudo timedatectl set-ntp true`. With no internet, set NTP= in /etc/systemd/timesyncd.conf."
+    return Finding("FAIL", "clock", text, remedy)
 
 
 def check_runtime() -> Finding:
@@ -83,5 +83,7 @@ def check_runtime() -> Finding:
     cause = (
         signal.strsignal(-child.returncode) if child.returncode < 0 else child.stderr.strip().split("\n")[-1]
     )
-    mend = f"Run `sudo {sys.executable} -m pip install --upgrade 'onnxruntime!=1.21.0'`, on a 64-bit system."
-    return Finding("FAIL", "models", f"onnxruntime does not load: {cause}", mend)
+    remedy = (
+        f"Run `sudo {sys.executable} -m pip install --upgrade 'onnxruntime!=1.21.0'`, on a 64-bit system."
+    )
+    return Finding("FAIL", "models", f"onnxruntime does not load: {cause}", remedy)

@@ -7,4 +7,4 @@ class Finding(NamedTuple):
     verdict: Literal["ok", "warn", "FAIL"]
     subject: str
     text: str
-    mend: str = ""
+    remedy: str = ""

@@ -51,14 +51,16 @@ def judge_broker(config: BoxConfig, problem: str) -> Finding:
     if not problem:
         return Finding("ok", "broker", f"{place} accepts this box")
     if "acknowledg" in problem:
-        mend = "Start the gateway at the site, and check that this box has not been revoked."
+        remedy = "Start the gateway at the site, and check that this box has not been revoked."
     elif "certificate" in problem or "TLS" in problem:
-        mend = (
+        remedy = (
             f"Check that the broker is this site's, and that the box has not been revoked. {_enrol(config)}"
         )
     else:
-        mend = "Check the network, host and port in box.toml, the site's firewall, and that its broker runs."
-    return Finding("FAIL", "broker", f"{place}: {problem}", mend)
+        remedy = (
+            "Check the network, host and port in box.toml, the site's firewall, and that its broker runs."
+        )
+    return Finding("FAIL", "broker", f"{place}: {problem}", remedy)
 
 
 def _enrol(config: BoxConfig) -> str:

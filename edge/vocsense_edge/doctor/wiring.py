@@ -18,7 +18,7 @@ from vocsense_hardware.device import Device, I2cDevice
 from vocsense_hardware.instruments import Instruments
 from vocsense_hardware.signals import Trace
 
-_PATIENCE_S = 20.0  # long enough for a streaming sensor to be called silent
+_TIMEOUT_S = 20.0  # long enough for a streaming sensor to be called silent
 _NO_CONSOLE = "Run `sudo raspi-config nonint do_serial_cons 1`, and reboot."
 
 
@@ -37,10 +37,10 @@ def check_bus(device: Device, root: Path = Path("/")) -> Iterator[Finding]:
         if group == "root":
             group = "i2c" if isinstance(device, I2cDevice) else "dialout"
             rule = f'KERNEL=="{node.resolve().name}", GROUP="{group}", MODE="0660"'
-            mend = f"Put {rule} in /etc/udev/rules.d/90-vocsense.rules, and reboot."
+            remedy = f"Put {rule} in /etc/udev/rules.d/90-vocsense.rules, and reboot."
         else:
-            mend = f"Run `sudo usermod -aG {group} vocsense`, and restart the service."
-        yield Finding("FAIL", "permissions", f"this user may not open {name}", mend)
+            remedy = f"Run `sudo usermod -aG {group} vocsense`, and restart the service."
+        yield Finding("FAIL", "permissions", f"this user may not open {name}", remedy)
     if not isinstance(device, I2cDevice):
         yield from _check_port(name, node, root)
 
@@ -66,8 +66,10 @@ def _how_to_get(device: Device, root: Path) -> str:
 def _check_port(name: str, node: Path, root: Path) -> Iterator[Finding]:
     tty = node.resolve().name
     if warning := debug_connector_warning(name, tty):
-        mend = 'Add dtoverlay=uart0-pi5 to /boot/firmware/config.txt, reboot, and set port = "/dev/ttyAMA0".'
-        yield Finding("warn", "bus", warning, mend)
+        remedy = (
+            'Add dtoverlay=uart0-pi5 to /boot/firmware/config.txt, reboot, and set port = "/dev/ttyAMA0".'
+        )
+        yield Finding("warn", "bus", warning, remedy)
     if re.fullmatch(r"tty(USB|ACM)\d+", node.name):
         links = [*root.glob("dev/serial/by-id/*"), *root.glob("dev/serial/by-path/*")]
         stable = next(
@@ -80,8 +82,8 @@ def _check_port(name: str, node: Path, root: Path) -> Iterator[Finding]:
     if tty in [(root / "dev" / console).resolve().name for console in consoles]:
         yield Finding("FAIL", "console", f"the kernel's console is on {name}", _NO_CONSOLE)
     elif getty.is_symlink():
-        mend = f"Run `sudo systemctl mask --now serial-getty@{tty}`."
-        yield Finding("FAIL", "console", f"a login prompt is on {name}", mend)
+        remedy = f"Run `sudo systemctl mask --now serial-getty@{tty}`."
+        yield Finding("FAIL", "console", f"a login prompt is on {name}", remedy)
     else:
         yield Finding("ok", "console", f"none is on {name}")
 
@@ -91,7 +93,7 @@ def try_devices(devices: Sequence[Device], buses: Buses | None, pid: Pid | None)
     instruments = Instruments(devices, buses)
     traces: dict[str, Trace] = {}
     failing: dict[str, str] = {}
-    deadline = time.monotonic() + _PATIENCE_S + max((device.period_s for device in devices), default=0)
+    deadline = time.monotonic() + _TIMEOUT_S + max((device.period_s for device in devices), default=0)
     instruments.start()
     try:
         while waiting := {s.device for s in instruments.signals.values() if s.name not in traces} - set(
@@ -113,15 +115,15 @@ def try_devices(devices: Sequence[Device], buses: Buses | None, pid: Pid | None)
         text = ", ".join(f"{s.name} {traces[s.name].values[-1]:.1f} {s.unit}" for s in signals)
         flags = int(np.bitwise_or.reduce([0, *(traces[s.name].flags[-1] for s in signals)])) & ~Flag.WARM_UP
         if flags:
-            mend = "Check its wiring, its range and its settings, and that it is dry."
-            yield Finding("warn", device.label, f"{text} ({', '.join(flag_names(flags))})", mend)
+            remedy = "Check its wiring, its range and its settings, and that it is dry."
+            yield Finding("warn", device.label, f"{text} ({', '.join(flag_names(flags))})", remedy)
         else:
             yield Finding("ok", device.label, text)
     if pid and PID in traces and (fault := pid.fault(float(np.median(traces[PID].values)))):
-        mend = (
+        remedy = (
             "Check its supply and signal wire, any jumper or divider, and that the lamp and stack are seated."
         )
-        yield Finding("FAIL", "pid", fault, mend)
+        yield Finding("FAIL", "pid", fault, remedy)
 
 
 def reported_devices(devices: Sequence[Device], failing: Mapping[str, str]) -> Iterator[Finding]:
@@ -135,9 +137,9 @@ def reported_devices(devices: Sequence[Device], failing: Mapping[str, str]) -> I
 
 def _down(device: Device, why: str) -> Finding:
     if isinstance(device, I2cDevice):
-        mend = (
+        remedy = (
             f"Check its power, SDA and SCL, and that `i2cdetect -y {device.bus}` shows {device.address:02x}."
         )
     else:
-        mend = f"Check its power and its wiring to {device.path}, and its table in box.toml."
-    return Finding("FAIL", device.label, why, mend)
+        remedy = f"Check its power and its wiring to {device.path}, and its table in box.toml."
+    return Finding("FAIL", device.label, why, remedy)

@@ -16,8 +16,15 @@ from vocsense_core.pid import Pid
 from vocsense_core.readings import PEAK, RECENT
 from vocsense_core.records import Signal
 from vocsense_core.units import PPB
-from vocsense_edge.measuring.intake import Stretch
-from vocsense_edge.measuring.quality import Blindness, Floats, Liveliness, Spikes, peak_of, quantile
+from vocsense_edge.measuring.quality import (
+    BlindnessDetector,
+    Floats,
+    SpikeDetector,
+    VariabilityHistory,
+    peak_of,
+    quantile,
+)
+from vocsense_edge.measuring.sample_buffer import Segment
 from vocsense_hardware import signals as hardware
 from vocsense_hardware.analogue import PID
 
@@ -70,7 +77,7 @@ class Gauge(ABC):
         self._faulty_s = 0.0
 
     @abstractmethod
-    def signal(self, raw: Mapping[str, Stretch], weather: Weather, no2_ppb: float) -> tuple[float, int]:
+    def signal(self, raw: Mapping[str, Segment], weather: Weather, no2_ppb: float) -> tuple[float, int]:
         """The millivolts that the scale applies to, and the flags that they earn."""
 
     @abstractmethod
@@ -82,7 +89,7 @@ class Gauge(ABC):
 
     def measure(
         self,
-        raw: Mapping[str, Stretch],
+        raw: Mapping[str, Segment],
         weather: Weather,
         no2_ppb: float,
         flags: int,
@@ -99,7 +106,7 @@ class Gauge(ABC):
         return self._outcome(raw, mv, weather, flags)
 
     @abstractmethod
-    def _outcome(self, raw: Mapping[str, Stretch], mv: float, weather: Weather, flags: int) -> Outcome: ...
+    def _outcome(self, raw: Mapping[str, Segment], mv: float, weather: Weather, flags: int) -> Outcome: ...
 
 
 class CellGauge(Gauge):
@@ -115,9 +122,9 @@ class CellGauge(Gauge):
         self._never_zero = [name for name, mv in zip(self.inputs, constants[:2], strict=True) if mv > 100]
         working = signals[self.inputs[0]]
         fast = working.rate_hz * cell.t90_s >= _SAMPLES_PER_T90
-        self._spikes = Spikes(max(15.0, 4 * working.resolution)) if fast else None
+        self._spikes = SpikeDetector(max(15.0, 4 * working.resolution)) if fast else None
 
-    def signal(self, raw: Mapping[str, Stretch], weather: Weather, no2_ppb: float) -> tuple[float, int]:
+    def signal(self, raw: Mapping[str, Segment], weather: Weather, no2_ppb: float) -> tuple[float, int]:
         working, auxiliary = raw[self.inputs[0]], raw[self.inputs[1]]
         flags = working.flags | auxiliary.flags | self._cell.flags(weather.temperature)
         dead = " and ".join(name for name in self._never_zero if raw[name].mean < self._UNPOWERED_MV)
@@ -133,7 +140,7 @@ class CellGauge(Gauge):
     def sensitivity(self, net_mv: float, ppb: float, weather: Weather) -> float:
         return net_mv / ppb
 
-    def _outcome(self, raw: Mapping[str, Stretch], mv: float, weather: Weather, flags: int) -> Outcome:
+    def _outcome(self, raw: Mapping[str, Segment], mv: float, weather: Weather, flags: int) -> Outcome:
         samples = raw[self.inputs[0]].samples
         if self._spikes and len(samples) and self._spikes.update(samples)[0]:
             flags |= _SPIKE
@@ -156,23 +163,23 @@ class PidGauge(Gauge):
         self.zero_stated, self.sensitivity_stated = pid.zero_mv is not None, pid.mv_per_ppm is not None
         self.rate_hz, self.size = signal.rate_hz, round(signal.rate_hz * window_s)
         self.window: Floats | None = None  # the newest whole one, in ppb after zero and span
-        self.blindness = Blindness(period_s, Liveliness())
+        self.blindness = BlindnessDetector(period_s, VariabilityHistory())
         self._periods: deque[tuple[Floats, int]] = deque(maxlen=round(window_s / period_s))
         fast = signal.rate_hz * pid.spec.t90_s >= _SAMPLES_PER_T90
-        self._spikes = Spikes(max(2.0, 4 * signal.resolution)) if fast else None
+        self._spikes = SpikeDetector(max(2.0, 4 * signal.resolution)) if fast else None
 
-    def signal(self, raw: Mapping[str, Stretch], weather: Weather, no2_ppb: float) -> tuple[float, int]:
-        stretch, flags = raw[PID], raw[PID].flags
+    def signal(self, raw: Mapping[str, Segment], weather: Weather, no2_ppb: float) -> tuple[float, int]:
+        segment, flags = raw[PID], raw[PID].flags
         self.fault = ""
-        if len(stretch.samples):
-            own = self._pid.flags(stretch.samples, *weather, *self.scale)
+        if len(segment.samples):
+            own = self._pid.flags(segment.samples, *weather, *self.scale)
             if own & _FAULT:
-                low = stretch.samples[stretch.samples < self._pid.spec.fault_below_mv]
+                low = segment.samples[segment.samples < self._pid.spec.fault_below_mv]
                 self.fault = self._pid.fault(quantile(low, 0.5)) or ""
             if own & _SATURATED:  # one code at the rail is the leak's doing
                 flags &= ~_STUCK
             flags |= own
-        return stretch.mean, flags
+        return segment.mean, flags
 
     def ppb(self, mv: float, scale: Scale, weather: Weather) -> float:
         return float(self._pid.equivalents(mv, *scale)) / self._pid.response(*weather)
@@ -180,11 +187,11 @@ class PidGauge(Gauge):
     def sensitivity(self, net_mv: float, ppb: float, weather: Weather) -> float:
         return self._pid.span_sensitivity(net_mv, ppb, *weather)
 
-    def _outcome(self, raw: Mapping[str, Stretch], mv: float, weather: Weather, flags: int) -> Outcome:
-        stretch, self.window = raw[PID], None
-        spiked, peak_mv = False, stretch.high
-        if self._spikes and len(stretch.samples):
-            spiked, smooth = self._spikes.update(stretch.samples)
+    def _outcome(self, raw: Mapping[str, Segment], mv: float, weather: Weather, flags: int) -> Outcome:
+        segment, self.window = raw[PID], None
+        spiked, peak_mv = False, segment.high
+        if self._spikes and len(segment.samples):
+            spiked, smooth = self._spikes.update(segment.samples)
             peak_mv = peak_of(smooth, int(self.rate_hz * self.t90_s * _PEAK_WIDTH))
         recent, peak = (self.ppb(level, self.scale, weather) * self.factor for level in (mv, peak_mv))
         value, features = recent, [math.nan] * len(FEATURE_UNITS)
@@ -193,7 +200,7 @@ class PidGauge(Gauge):
         else:
             if not flags & _LINGERING:
                 self.blindness.update(mv)
-            self._periods.append((stretch.samples, flags & _LINGERING))
+            self._periods.append((segment.samples, flags & _LINGERING))
             for _, lingering in self._periods:
                 flags |= lingering
             samples = self._pid.equivalents(np.concatenate([part for part, _ in self._periods]), *self.scale)

@@ -17,8 +17,8 @@ from vocsense_core.records import GAS, Layout, Quantity, Signal
 from vocsense_core.units import MV, PPB
 from vocsense_edge.config import BoxConfig
 from vocsense_edge.measuring.gauges import CellGauge, Gauge, PidGauge, Scale, Weather
-from vocsense_edge.measuring.intake import MISSING, Stretch
-from vocsense_edge.measuring.quality import Stuck
+from vocsense_edge.measuring.quality import StuckDetector
+from vocsense_edge.measuring.sample_buffer import MISSING, Segment
 from vocsense_edge.state import Sensor
 from vocsense_hardware import signals as hardware
 from vocsense_hardware.analogue import PID
@@ -64,9 +64,9 @@ class Meter:
         self._stuck = {name: _stuck_test(signal) for name, signal in signals.items()}
         self.models: dict[str, Installed] = {}
         self.broken_models: dict[str, str] = {}
-        self.arrange({})
+        self.configure({})
 
-    def arrange(self, sensors: Mapping[str, Sensor]) -> None:
+    def configure(self, sensors: Mapping[str, Sensor]) -> None:
         """Take up the zeros, spans and serial numbers of `sensors`, and the models in `models`."""
         self._errors = {
             name: _TYPICAL.get(name, _TYPICAL_GAS if unit == PPB else _TYPICAL_PARTICLES)
@@ -98,7 +98,7 @@ class Meter:
         )
 
     def use_model(self, calibrator: Calibrator, memory: bytes | None = None) -> None:
-        """Follow with `arrange`."""
+        """Follow with `configure`."""
         target = calibrator.card.target
         units = evidence_units(self.layout)
         run = calibrator.start(units, units[target], memory)
@@ -106,25 +106,25 @@ class Meter:
         self.broken_models.pop(target, None)
 
     def drop_model(self, quantity: str) -> None:
-        """Follow with `arrange`."""
+        """Follow with `configure`."""
         self.models.pop(quantity, None)
         self.broken_models.pop(quantity, None)
 
-    def described(self, quantity: str) -> Quantity:
+    def quantity_of(self, quantity: str) -> Quantity:
         return next(one for one in self.layout.quantities if one.name == quantity)
 
     def zero_limit_ppb(self, gauge: Gauge) -> float:
         return max(self._config.routines.zero_limit_ppb, 2 * gauge.detection_ppb)
 
-    def measure(self, raw: dict[str, Stretch], given: Mapping[str, int], end_s: float, time_ms: int) -> Block:
+    def measure(self, raw: dict[str, Segment], given: Mapping[str, int], end_s: float, time_ms: int) -> Block:
         """One row. `given` has each quantity's flags from routines and the calendar."""
         period_s = self._config.period_s
-        for name, stretch in raw.items():
+        for name, segment in raw.items():
             if (
-                self._stuck[name].update(stretch.low, stretch.high, period_s)
-                and not stretch.flags & _AT_LEAST
+                self._stuck[name].update(segment.low, segment.high, period_s)
+                and not segment.flags & _AT_LEAST
             ):
-                raw[name] = stretch._replace(flags=stretch.flags | _STUCK)
+                raw[name] = segment._replace(flags=segment.flags | _STUCK)
         found = {name: (raw[name].mean, raw[name].flags | given[name]) for name in self._direct}
         signals = [raw[name].mean for name in self._raw]
         weather = weather_of(raw)
@@ -152,7 +152,7 @@ class Meter:
         return block
 
     def signal_under_gas(
-        self, gauge: Gauge, raw: Mapping[str, Stretch], *, shared: bool
+        self, gauge: Gauge, raw: Mapping[str, Segment], *, shared: bool
     ) -> tuple[float, int, Weather]:
         """Under a cap the gas is dry and has no NO2, whatever the sensors outside it say."""
         weather, no2_ppb = weather_of(raw), 0.0
@@ -208,15 +208,15 @@ def scale_id(gauge: Gauge, scale: Scale) -> str:
     return hashlib.sha256(words.encode()).hexdigest()[:8]
 
 
-def weather_of(raw: Mapping[str, Stretch]) -> Weather:
-    stretches = (raw.get(name, MISSING) for name in Weather._fields)
-    return Weather(*(math.nan if stretch.flags & _UNUSABLE else stretch.mean for stretch in stretches))
+def weather_of(raw: Mapping[str, Segment]) -> Weather:
+    segments = (raw.get(name, MISSING) for name in Weather._fields)
+    return Weather(*(math.nan if segment.flags & _UNUSABLE else segment.mean for segment in segments))
 
 
-def _stuck_test(signal: hardware.Signal) -> Stuck:
+def _stuck_test(signal: hardware.Signal) -> StuckDetector:
     if signal.unit == MV:
-        return Stuck(_HOUR_S / 2 if signal.resolution <= _FINE_MV else 6 * _HOUR_S)
+        return StuckDetector(_HOUR_S / 2 if signal.resolution <= _FINE_MV else 6 * _HOUR_S)
     if signal.name in ("temperature", "humidity", "pressure"):
-        return Stuck(2 * _HOUR_S, resting=(100.0,) if signal.name == "humidity" else ())
+        return StuckDetector(2 * _HOUR_S, resting=(100.0,) if signal.name == "humidity" else ())
     # Whole numbers, and a floor in calm or clean air.
-    return Stuck(12 * _HOUR_S, resting=(0.0,))
+    return StuckDetector(12 * _HOUR_S, resting=(0.0,))

@@ -13,7 +13,7 @@ _HOUR_S = 3600.0
 _SPIKE_SIGMAS = 12.0
 
 
-class Stuck:
+class StuckDetector:
     """One value for longer than `limit_s`. One at which a sound sensor rests, as in a calm, never counts."""
 
     def __init__(self, limit_s: float, resting: tuple[float, ...] = ()) -> None:
@@ -38,7 +38,7 @@ def median_of_three(samples: Floats) -> Floats:
     return np.maximum(np.minimum(before, sample), np.minimum(np.maximum(before, sample), after))
 
 
-class Spikes:
+class SpikeDetector:
     """Lone samples that leave both neighbours behind, in a signal sampled much faster than it can move."""
 
     def __init__(self, least_mv: float) -> None:
@@ -70,15 +70,15 @@ def peak_of(samples: Floats, width: int) -> float:
     return max(float((sums[width:] - sums[:-width]).max()), float(sums[width - 1])) / width
 
 
-class Liveliness(msgspec.Struct):
-    """What `Blindness` keeps across restarts."""
+class VariabilityHistory(msgspec.Struct):
+    """What `BlindnessDetector` keeps across restarts."""
 
     hours: list[float] = []  # the variability of the latest hours in which the lamp was alive, in mV
     quiet: list[float] = []  # and of the quiet hours since then
     missed_gas: bool = False
 
 
-class Blindness:
+class BlindnessDetector:
     """A dead lamp gives the clean-air level and the electronics' noise, but the air no longer moves it.
 
     An hour's variability is the scatter of its minute means about a smooth curve, which takes out the
@@ -90,7 +90,7 @@ class Blindness:
     _HOURS_NEEDED, _HOURS_KEPT = 48, 14 * 24  # two nights show how calm the place gets
     _LEAST_MV, _MOST_NOISE_MV = 0.005, 0.25
 
-    def __init__(self, period_s: float, memory: Liveliness) -> None:
+    def __init__(self, period_s: float, memory: VariabilityHistory) -> None:
         self.memory = memory
         self._per_minute = max(round(60 / period_s), 1)
         self._means: deque[float] = deque(
@@ -108,12 +108,12 @@ class Blindness:
         self._means.clear()
         self._count = 0
 
-    def proved_alive(self) -> None:
+    def mark_alive(self) -> None:
         """The quiet hours were calm air after all, and teach how calm it can be."""
-        self.memory = Liveliness((self.memory.hours + self.memory.quiet)[-self._HOURS_KEPT :])
+        self.memory = VariabilityHistory((self.memory.hours + self.memory.quiet)[-self._HOURS_KEPT :])
 
     def forget(self) -> None:
-        self.memory = Liveliness()
+        self.memory = VariabilityHistory()
         self._means.clear()
         self._count = 0
 
@@ -130,7 +130,7 @@ class Blindness:
         if hour_ends and not self.blind:
             self.memory.quiet.append(variability)
         if not quiet:
-            self.proved_alive()
+            self.mark_alive()
 
     def _judge(self, means: Floats) -> tuple[float, bool]:
         minutes = median_of_three(means.reshape(-1, self._per_minute).mean(axis=1))

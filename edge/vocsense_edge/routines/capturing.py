@@ -39,5 +39,5 @@ def still_wanted(
     return tuple(wanted)
 
 
-def keep_window(capture: Capture, news: Captured) -> None:
-    capture.add(Window(np.frombuffer(news.samples, "<f4"), **news.facts))
+def keep_window(capture: Capture, update: Captured) -> None:
+    capture.add(Window(np.frombuffer(update.samples, "<f4"), **update.facts))

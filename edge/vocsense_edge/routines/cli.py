@@ -75,7 +75,7 @@ def _gas_options(command: F) -> F:
     return with_options(command, options)
 
 
-def _needed(given: Any, option: str, question: str, kind: Any, scripted: bool = False) -> Any:
+def _given_or_asked(given: Any, option: str, question: str, kind: Any, scripted: bool = False) -> Any:
     if given not in (None, ""):
         return given
     if scripted:
@@ -83,7 +83,7 @@ def _needed(given: Any, option: str, question: str, kind: Any, scripted: bool = 
     return click.prompt(question, type=kind, err=True)
 
 
-def _with_gas(
+def _run_routine(
     kind: Any,
     quantity: str,
     gases: "Callable[[control.Report], tuple[control.Gas, ...]]",
@@ -106,10 +106,10 @@ def _with_gas(
     # Asked first, so that nobody answers four questions only to hear that the sensor is cold.
     report = control.ask(folder, control.Status(ready_for=(kind, quantity)), control.Report)
     wanted = gases(report)
-    technician = _needed(technician, "--technician", "Your name", _text, scripted)
-    cylinder = _needed(cylinder, "--cylinder", "Cylinder number", _text, scripted)
+    technician = _given_or_asked(technician, "--technician", "Your name", _text, scripted)
+    cylinder = _given_or_asked(cylinder, "--cylinder", "Cylinder number", _text, scripted)
     if any(gas.ppb for gas in wanted):
-        expiry = _needed(expiry, "--expiry", "Its expiry date, as YYYY-MM-DD", _DATE, scripted)
+        expiry = _given_or_asked(expiry, "--expiry", "Its expiry date, as YYYY-MM-DD", _DATE, scripted)
     request = control.Request(
         kind=kind,
         quantity=quantity,
@@ -132,19 +132,23 @@ def _with_gas(
     sys.exit(0 if routine.outcome in ("passed", "done") else 1)
 
 
-def _at(kind: str, quantity: str, levels: Callable[[], list[float]], options: dict[str, Any]) -> None:
+def _with_levels(
+    kind: str, quantity: str, levels: Callable[[], list[float]], options: dict[str, Any]
+) -> None:
     from vocsense_edge.control import Gas
 
-    _with_gas(kind, quantity, lambda _: tuple(map(Gas, levels())), **options)
+    _run_routine(kind, quantity, lambda _: tuple(map(Gas, levels())), **options)
 
 
-def _label(ppb: float | None, options: dict[str, Any]) -> Callable[[], list[float]]:
+def _cylinder_level(ppb: float | None, options: dict[str, Any]) -> Callable[[], list[float]]:
     question = "Concentration on the cylinder, in ppb (1 ppm is 1000)"
-    return lambda: [_needed(ppb, "--ppb", question, _ppb, options["scripted"])]
+    return lambda: [_given_or_asked(ppb, "--ppb", question, _ppb, options["scripted"])]
 
 
 def _levels(ppb: list[float] | None, options: dict[str, Any]) -> list[float]:
-    return _needed(ppb, "--ppb", "Concentrations in ppb, with commas between", _numbers, options["scripted"])
+    return _given_or_asked(
+        ppb, "--ppb", "Concentrations in ppb, with commas between", _numbers, options["scripted"]
+    )
 
 
 @click.command()
@@ -155,7 +159,7 @@ def zero(quantity: str, **options: Any) -> None:
 
     QUANTITY is voc, the default, or a cell's gas such as no2.
     """
-    _at("zero", quantity, lambda: [0.0], options)
+    _with_levels("zero", quantity, lambda: [0.0], options)
 
 
 @click.command()
@@ -164,7 +168,7 @@ def zero(quantity: str, **options: Any) -> None:
 @_gas_options
 def span(quantity: str, ppb: float | None, **options: Any) -> None:
     """Set a sensor's sensitivity in span gas."""
-    _at("span", quantity, _label(ppb, options), options)
+    _with_levels("span", quantity, _cylinder_level(ppb, options), options)
 
 
 @click.command()
@@ -173,7 +177,7 @@ def span(quantity: str, ppb: float | None, **options: Any) -> None:
 @_gas_options
 def check(quantity: str, ppb: float | None, **options: Any) -> None:
     """Test a sensor with gas, and adjust nothing."""
-    _at("check", quantity, _label(ppb, options), options)
+    _with_levels("check", quantity, _cylinder_level(ppb, options), options)
 
 
 @click.command()
@@ -182,7 +186,7 @@ def check(quantity: str, ppb: float | None, **options: Any) -> None:
 @_gas_options
 def multipoint(quantity: str, ppb: list[float] | None, **options: Any) -> None:
     """Set zero and sensitivity from several gases."""
-    _at("multipoint", quantity, lambda: _levels(ppb, options), options)
+    _with_levels("multipoint", quantity, lambda: _levels(ppb, options), options)
 
 
 @click.command()
@@ -216,13 +220,13 @@ def capture(
         note(f"{sum(gas.windows for gas in wanted)} windows are still to be taken, in {len(wanted)} gases.")
         return wanted
 
-    _with_gas("capture", "voc", gases, lambda news: keep_window(opened[0], news), **options)
+    _run_routine("capture", "voc", gases, lambda update: keep_window(opened[0], update), **options)
 
 
-def _order(folder: BoxFolder, order: "control.Order") -> None:
+def _send_command(folder: BoxFolder, command: "control.Command") -> None:
     from vocsense_edge import control
 
-    click.echo(control.ask(folder, order, control.Done).text)
+    click.echo(control.ask(folder, command, control.Done).text)
 
 
 @click.command()
@@ -235,8 +239,8 @@ def maintenance(minutes: int, end: bool, technician: str | None, remark: str, fo
     """Keep readings out of means and alarms for a while."""
     from vocsense_edge.control import Maintain
 
-    name = "" if end else _needed(technician, "--technician", "Your name", _text)
-    _order(folder, Maintain(minutes=0 if end else minutes, technician=name, note=remark))
+    name = "" if end else _given_or_asked(technician, "--technician", "Your name", _text)
+    _send_command(folder, Maintain(minutes=0 if end else minutes, technician=name, note=remark))
 
 
 @click.command()
@@ -257,9 +261,9 @@ def replace(
     from vocsense_edge.control import Replace
 
     if part == "sensor":
-        serial = _needed(serial, "--serial", "The new sensor's serial number", _text)
-    technician = _needed(technician, "--technician", "Your name", _text)
-    _order(
+        serial = _given_or_asked(serial, "--serial", "The new sensor's serial number", _text)
+    technician = _given_or_asked(technician, "--technician", "Your name", _text)
+    _send_command(
         folder,
         Replace(quantity=quantity, part=part, serial=serial or "", technician=technician or "", note=remark),
     )
@@ -278,7 +282,7 @@ def install(model: Path, force: bool, folder: BoxFolder) -> None:
 
     if model.stat().st_size > MAX_MODEL_BYTES:
         raise VocsenseError(f"{model} is over a box's limit of {MAX_MODEL_BYTES // 2**20} MiB.")
-    _order(folder, Install(model=model.read_bytes(), name=click.format_filename(model), force=force))
+    _send_command(folder, Install(model=model.read_bytes(), name=click.format_filename(model), force=force))
 
 
 @click.command()
@@ -288,4 +292,4 @@ def rollback(quantity: str, folder: BoxFolder) -> None:
     """Go back to the previous model, or to none."""
     from vocsense_edge.control import Rollback
 
-    _order(folder, Rollback(quantity=quantity))
+    _send_command(folder, Rollback(quantity=quantity))

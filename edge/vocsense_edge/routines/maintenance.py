@@ -4,44 +4,46 @@ import math
 
 from vocsense_edge.control import Maintain
 from vocsense_edge.journal import Journal
-from vocsense_edge.routines.logbook import Logbook
+from vocsense_edge.routines.routine_log import RoutineLog
 from vocsense_edge.state import StateFile
 
 
 class Maintenance:
-    def __init__(self, state: StateFile, journal: Journal, logbook: Logbook) -> None:
-        self._state, self._journal, self._logbook = state, journal, logbook
-        deadline = state.now.maintenance
+    def __init__(self, state: StateFile, journal: Journal, routine_log: RoutineLog) -> None:
+        self._state, self._journal, self._routine_log = state, journal, routine_log
+        deadline = state.current.maintenance
         self.until_s = journal.monotonic_of(deadline) if deadline else -math.inf
 
     @property
     def under_way(self) -> bool:
-        return self._state.now.maintenance is not None
+        return self._state.current.maintenance is not None
 
-    def carry_out(self, order: Maintain) -> str:
-        if not order.minutes:
+    def carry_out(self, command: Maintain) -> str:
+        if not command.minutes:
             text = "Maintenance has ended." if self.under_way else "The box was not in maintenance."
             self.until_s = min(self.until_s, self._journal.now())
             self.expire(self.until_s)
             return text
-        unfiled = self._state.now.unfiled
+        unfiled = self._state.current.unfiled
         if not self.under_way:
-            unfiled += (self._logbook.opened("maintenance", None, order.technician, order.note),)
-        deadline = self._journal.deadline(60 * order.minutes)
+            unfiled += (self._routine_log.opened("maintenance", None, command.technician, command.note),)
+        deadline = self._journal.deadline(60 * command.minutes)
         # The flags matter more than the record, so a full disk does not stop them.
-        self._state.note(maintenance=deadline, unfiled=unfiled)
+        self._state.save_or_defer(maintenance=deadline, unfiled=unfiled)
         self.until_s = deadline.uptime_s
-        return f"Readings are flagged as maintenance for {order.minutes:g} min, or until `maintenance --end`."
+        return (
+            f"Readings are flagged as maintenance for {command.minutes:g} min, or until `maintenance --end`."
+        )
 
-    def anchored(self) -> None:
+    def on_clock_sync(self) -> None:
         """The clock is right now, as it may not have been when the deadline was set or read."""
-        if deadline := self._state.now.maintenance:
+        if deadline := self._state.current.maintenance:
             self.until_s = min(self.until_s, self._journal.monotonic_of(deadline))
-            self._state.note(maintenance=self._journal.deadline(self.until_s - self._journal.now()))
+            self._state.save_or_defer(maintenance=self._journal.deadline(self.until_s - self._journal.now()))
 
     def expire(self, now: float) -> None:
         if self.under_way and now >= self.until_s:
-            self._state.note(maintenance=None)
-            for record in self._state.now.unfiled:
+            self._state.save_or_defer(maintenance=None)
+            for record in self._state.current.unfiled:
                 if record.kind == "maintenance":
-                    self._logbook.file(self._logbook.ended(record))
+                    self._routine_log.submit(self._routine_log.ended(record))

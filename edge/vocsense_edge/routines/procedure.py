@@ -12,7 +12,7 @@ import numpy as np
 
 from vocsense_core.flags import AT_LEAST, Flag
 from vocsense_core.records import GasPoint
-from vocsense_edge.control import Captured, Gas, News, Progress, Prompt, Request
+from vocsense_edge.control import Captured, Gas, Progress, Prompt, Request, Update
 from vocsense_edge.measuring.gauges import Gauge, Weather
 from vocsense_edge.measuring.quality import Floats
 from vocsense_edge.routines.settling import is_stable, t90_s
@@ -33,7 +33,7 @@ class Phase(Enum):
 class Procedure:
     def __init__(self, request: Request, gauge: Gauge, rules: Rules, now: float) -> None:
         self.request, self.gauge = request, gauge
-        self.news: deque[News] = deque()
+        self.updates: deque[Update] = deque()
         self.verdict: Verdict | None = None
         self._rules = rules
         self._plateaus: list[Plateau] = []
@@ -75,7 +75,9 @@ class Procedure:
             if now - self._since_s > self._rules.patience_s:
                 self.end("aborted", "Nobody answered the prompt.")
             return
-        self.news.append(Progress(phase=self.phase.value, elapsed_s=max(now - self._flowing_s, 0), ppb=ppb))
+        self.updates.append(
+            Progress(phase=self.phase.value, elapsed_s=max(now - self._flowing_s, 0), ppb=ppb)
+        )
         # A slow sensor is given its time before its settling is doubted.
         if now - self._since_s > self._rules.patience_s + 3 * self._rules.stable_s:
             self.end("aborted", self._why_unsettled())
@@ -93,7 +95,7 @@ class Procedure:
             return
         known = {name: value for name, value in facts.items() if not math.isnan(value)}
         known["concentration"] = self.gas.ppb * self.gauge.factor
-        self.news.append(Captured(samples=samples.astype("<f4").tobytes(), facts=known))
+        self.updates.append(Captured(samples=samples.astype("<f4").tobytes(), facts=known))
         self._since_s, self._windows = end_s, self._windows + 1
         if self._windows == self.gas.windows:
             self._next(end_s, self._first)
@@ -102,7 +104,7 @@ class Procedure:
         self._enter(Phase.WAITING, now)
         self._trace = self._trace[-1:]
         self.highest_mv, self._windows = -math.inf, 0
-        self.news.append(Prompt(gas=self.gas, step=self._step + 1, steps=len(self.request.gases)))
+        self.updates.append(Prompt(gas=self.gas, step=self._step + 1, steps=len(self.request.gases)))
 
     def _enter(self, phase: Phase, now: float) -> None:
         self.phase, self._since_s = phase, now

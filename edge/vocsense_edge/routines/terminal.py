@@ -36,13 +36,13 @@ def guide(
     endings = (signal.SIGHUP, signal.SIGTERM) if gas_command else ()
     handlers = {number: signal.signal(number, signal.default_int_handler) for number in endings}
     try:
-        with closing(control.Conversation(folder)) as conversation:
-            conversation.send(request)
-            news = conversation.receive()
-            while isinstance(news, control.Prompt):
-                _ask_for_gas(news, request, prompts, gas_command)
-                conversation.send(control.Proceed())
-                news = _watch(conversation, keep)
+        with closing(control.Connection(folder)) as connection:
+            connection.send(request)
+            update = connection.receive()
+            while isinstance(update, control.Prompt):
+                _ask_for_gas(update, request, prompts, gas_command)
+                connection.send(control.Proceed())
+                update = _watch(connection, keep)
     except (KeyboardInterrupt, click.Abort):
         note("")  # past the terminal's ^C
         left = "the same command carries on from here" if keep else "the calibration is as it was"
@@ -52,8 +52,8 @@ def guide(
             _switch_gas(gas_command, None)
         for number, handler in handlers.items():
             signal.signal(number, handler)
-    assert isinstance(news, control.Finished)
-    return news.routine
+    assert isinstance(update, control.Finished)
+    return update.routine
 
 
 def show(routine: Routine) -> None:
@@ -110,25 +110,25 @@ def _switch_gas(command: str, gas: control.Gas | None) -> None:
         note(f"The gas command ended with status {status}, so the gas may still be flowing.")
 
 
-def _watch(
-    conversation: control.Conversation, keep: Callable[[control.Captured], None] | None
-) -> control.Reply:
+def _watch(connection: control.Connection, keep: Callable[[control.Captured], None] | None) -> control.Reply:
     """Draw the trace until the next prompt or the end."""
     console = Console(stderr=True)
     trace: deque[float] = deque(maxlen=max(console.width - 40, 10))
     in_a_log = not console.is_terminal  # where the trace would have no line end, and run into the result
     with Live(console=console, auto_refresh=False, redirect_stdout=False, transient=in_a_log) as live:
         while True:
-            news = conversation.receive()
-            if isinstance(news, control.Progress):
-                trace.append(news.ppb)
-                minutes, seconds = divmod(round(news.elapsed_s), 60)
-                line = f"{minutes:2}:{seconds:02} {news.phase:<11}{news.ppb:z10.1f} ppb  {_sparkline(trace)}"
+            update = connection.receive()
+            if isinstance(update, control.Progress):
+                trace.append(update.ppb)
+                minutes, seconds = divmod(round(update.elapsed_s), 60)
+                line = (
+                    f"{minutes:2}:{seconds:02} {update.phase:<11}{update.ppb:z10.1f} ppb  {_sparkline(trace)}"
+                )
                 live.update(Text(line), refresh=True)
-            elif isinstance(news, control.Captured) and keep:
-                keep(news)
+            elif isinstance(update, control.Captured) and keep:
+                keep(update)
             else:
-                return news
+                return update
 
 
 def _sparkline(trace: deque[float]) -> str:

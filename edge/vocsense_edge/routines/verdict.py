@@ -73,7 +73,7 @@ def judge(kind: str, plateaus: Sequence[Plateau], gauge: Gauge, rules: Rules) ->
         return Verdict(
             "failed", "The sensor is outside its limit: zero and span it.", points(old), None, measured
         )
-    if refusal := _doubt(zero_mv, measured, gauge, rules):
+    if refusal := _refusal_reason(zero_mv, measured, gauge, rules):
         return Verdict("refused", refusal, points(old), None, measured)
     new = Scale(zero_mv, measured or old.mv_per_ppb)
     for point in points(new):
@@ -85,7 +85,7 @@ def judge(kind: str, plateaus: Sequence[Plateau], gauge: Gauge, rules: Rules) ->
     return Verdict("passed", "", points(new), new, measured)
 
 
-def _doubt(zero_mv: float, measured: float | None, gauge: Gauge, rules: Rules) -> str:
+def _refusal_reason(zero_mv: float, measured: float | None, gauge: Gauge, rules: Rules) -> str:
     old = gauge.scale
     if rules.ambient_mv is not None and zero_mv != old.zero_mv:
         above = (zero_mv - rules.ambient_mv) / old.mv_per_ppb

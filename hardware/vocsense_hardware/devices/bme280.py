@@ -177,13 +177,13 @@ class Bme280Emulator(I2cEmulator):
         return bytes(memory[self._pointer : self._pointer + length])
 
     def _measure(self, now: float) -> bytes:
-        trim, air, gauss = self._trim, self.surroundings.air(now), self.surroundings.chance.gauss
-        warmth = _solve(trim.fine, 5120 * (air["temperature"] + gauss(0, 0.01)), 500_000)
-        fine = trim.fine(warmth)
-        weight = _solve(lambda raw: trim.pascals(raw, fine), 100 * air["pressure"] + gauss(0, 3), 350_000)
-        damp = _solve(lambda raw: trim.percent(raw, fine), air["humidity"] + gauss(0, 0.05), 28_000)
-        humidity = min(max(damp, 0), 0xFFFF).to_bytes(2) if self._with_humidity else _UNMEASURED[6:]
-        return (weight % 2**20 << 4).to_bytes(3) + (warmth % 2**20 << 4).to_bytes(3) + humidity
+        trim, air, gauss = self._trim, self.surroundings.air(now), self.surroundings.rng.gauss
+        raw_t = _solve(trim.fine, 5120 * (air["temperature"] + gauss(0, 0.01)), 500_000)
+        fine = trim.fine(raw_t)
+        raw_p = _solve(lambda raw: trim.pascals(raw, fine), 100 * air["pressure"] + gauss(0, 3), 350_000)
+        raw_h = _solve(lambda raw: trim.percent(raw, fine), air["humidity"] + gauss(0, 0.05), 28_000)
+        humidity = min(max(raw_h, 0), 0xFFFF).to_bytes(2) if self._with_humidity else _UNMEASURED[6:]
+        return (raw_p % 2**20 << 4).to_bytes(3) + (raw_t % 2**20 << 4).to_bytes(3) + humidity
 
 
 def _solve(formula: Callable[[int], float], wanted: float, raw: int) -> int:

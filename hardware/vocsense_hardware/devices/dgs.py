@@ -105,16 +105,18 @@ class DgsEmulator(SerialEmulator):
 
     def stream(self, now: float) -> bytes:
         air = self.surroundings.air(now)
-        ppb = round(air.get(self._gas, 0.0) - self.zero_ppb + self.surroundings.chance.gauss(0, 0.5))
-        warmth, damp = air["temperature"], air["humidity"]
+        ppb = round(air.get(self._gas, 0.0) - self.zero_ppb + self.surroundings.rng.gauss(0, 0.5))
+        temperature, humidity = air["temperature"], air["humidity"]
         counts = (
             max(32768 + ppb, 0),
-            round((warmth + 46.85) * 65536 / 175.72),
-            round((damp + 6) * 65536 / 125),
+            round((temperature + 46.85) * 65536 / 175.72),
+            round((humidity + 6) * 65536 / 125),
         )
         up = 0 if self._woken_at is None else int(now - self._woken_at)
         age = (f"{part:02}" for part in (up // 86400, up // 3600 % 24, up // 60 % 60, up % 60))
         return (
-            ", ".join(map(str, [self.serial, ppb, round(warmth), round(damp), *counts, *age])).encode()
+            ", ".join(
+                map(str, [self.serial, ppb, round(temperature), round(humidity), *counts, *age])
+            ).encode()
             + b"\r\n"
         )

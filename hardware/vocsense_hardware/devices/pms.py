@@ -139,7 +139,7 @@ class PmsEmulator(SerialEmulator):
     def stream(self, now: float) -> bytes:
         if now - self._woken_at < 5:
             return framed(b"\0\x1c" + bytes(26))
-        scatter = 1 + self.surroundings.chance.gauss(0, 0.04)
+        scatter = 1 + self.surroundings.rng.gauss(0, 0.04)
         masses = [min(max(round(mass * scatter), 0), 65535) for mass in self.surroundings.particles(now)]
         count = min(100 + 150 * masses[1], 65535)
         counts = count, count // 4, count // 30, count // 300, count // 1000, count // 3000

@@ -102,8 +102,8 @@ class ShtEmulator(I2cEmulator):
         if now < self._ready_at:  # still measuring, or the result has been read
             raise NotAcknowledged
         self._ready_at = math.inf
-        air, family, gauss = self.surroundings.air(now), self._family, self.surroundings.chance.gauss
-        warmth = (air["temperature"] + gauss(0, 0.01) + 45) / 175
-        damp = (air["humidity"] + gauss(0, 0.03) - family.humidity_at_zero) / family.humidity_span
-        words = [round(65535 * min(max(share, 0), 1)).to_bytes(2) for share in (warmth, damp)]
+        air, family, gauss = self.surroundings.air(now), self._family, self.surroundings.rng.gauss
+        temperature = (air["temperature"] + gauss(0, 0.01) + 45) / 175
+        humidity = (air["humidity"] + gauss(0, 0.03) - family.humidity_at_zero) / family.humidity_span
+        words = [round(65535 * min(max(share, 0), 1)).to_bytes(2) for share in (temperature, humidity)]
         return b"".join([word + bytes([crc8(word)]) for word in words])[:length]

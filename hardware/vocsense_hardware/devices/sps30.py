@@ -166,7 +166,7 @@ class Sps30Emulator(SerialEmulator):
             return _WRONG_STATE, b""
         elif now >= self._fresh_at:
             self._fresh_at += (now - self._fresh_at) // 1 + 1
-            scatter = 1 + self.surroundings.chance.gauss(0, 0.02)
+            scatter = 1 + self.surroundings.rng.gauss(0, 0.02)
             pm1, pm25, pm10 = sorted(max(mass * scatter, 0) for mass in self.surroundings.particles(now))
             counts = (share * pm25 for share in (5, 6, 6.2, 6.25, 6.26))
             return 0, struct.pack(">10f", pm1, pm25, (pm25 + pm10) / 2, pm10, *counts, 0.75)

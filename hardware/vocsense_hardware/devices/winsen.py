@@ -148,7 +148,7 @@ class WinsenEmulator(SerialEmulator):
                 self.send(framed(_SET_MODE, 1), now)
 
     def stream(self, now: float) -> bytes:
-        ppb = max(self.surroundings.air(now).get(self.gas, 0.0) + self.surroundings.chance.gauss(0, 0.5), 0)
+        ppb = max(self.surroundings.air(now).get(self.gas, 0.0) + self.surroundings.rng.gauss(0, 0.5), 0)
         code = _GAS_CODES[self.gas]
         if self._device.ppm_per_count:
             return framed(

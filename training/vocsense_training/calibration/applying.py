@@ -13,7 +13,7 @@ from vocsense_core.calibrator import Calibrator, Flags
 from vocsense_core.commands import note, progress_bar
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag, Use, flag_names
-from vocsense_core.history import Floats
+from vocsense_core.terms import Floats
 from vocsense_core.units import conversion
 from vocsense_training.calibration.data import columns
 from vocsense_training.calibration.data.columns import Reference

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from vocsense_analysis.tables import Table, header
-from vocsense_core.calibrator import CalibratorCard, history_of
+from vocsense_core.calibrator import CalibratorCard, term_builder
 from vocsense_core.errors import VocsenseError
-from vocsense_core.history import Clock
+from vocsense_core.terms import Clock
 from vocsense_core.times import DAY_S
 from vocsense_core.units import conversion
 from vocsense_training.calibration.data.columns import Reference, reference_of
@@ -19,7 +19,7 @@ from vocsense_training.calibration.methods.bayesian_ridge import clock_for
 from vocsense_training.calibration.methods.domain import Guarded, effects, guard_colocation
 from vocsense_training.calibration.methods.samples import ORIGINS, Samples, forward_folds
 from vocsense_training.calibration.methods.stages import Stage, column
-from vocsense_training.calibration.methods.trained import Trained, Trial, describe
+from vocsense_training.calibration.methods.trained import Trained, Validation, describe
 from vocsense_training.calibration.methods.uncertainty import fit_band
 from vocsense_training.calibration.reports import checks
 
@@ -52,9 +52,9 @@ def train_colocation(
     def refit(rows: Samples) -> Guarded:
         return guard_colocation(fit(rows), rows, memories)
 
-    estimator, trial = refit(samples), _trial(models, samples, folds, memories)
+    estimator, validation = refit(samples), _validate(models, samples, folds, memories)
     advance()
-    scores = trial.scores(samples)
+    scores = validation.scores(samples)
     passed, verdict = trained.gate(scores)
 
     effect, roles = effects(estimator.model, samples, memories), samples.roles
@@ -77,25 +77,25 @@ def train_colocation(
         blend=weights,
         passed=passed,
         verdict=verdict,
-        findings=(*found.findings, *_weak(scores[trained.MODEL].r2, passed)),
+        findings=(*found.findings, *_low_r2(scores[trained.MODEL].r2, passed)),
         simulated=simulated,
         parent=reference.parent,
     )
     # The folds have seen errors for about a third of the period ahead, and drift is a random walk.
     doubling_days = len(samples) * clock.interval_s / DAY_S / 3
     band = fit_band(
-        trial.values[trained.MODEL], samples.truth[trial.rows], doubling_days, reference.uncertainty
+        validation.values[trained.MODEL], samples.truth[validation.rows], doubling_days, reference.uncertainty
     )
     data = trained.export(estimator, band, samples.terms.shape[1], card)
     weather = {header(found.names[i], found.units[i]): samples.inputs[:, i] for i in roles.climate[::-1]}
-    return Trained(data, card, estimator, band, refit, samples, trial, weather, found.utc_offset_s)
+    return Trained(data, card, estimator, band, refit, samples, validation, weather, found.utc_offset_s)
 
 
 def samples_of(found: Colocation, clock: Clock) -> Samples:
     """The paired rows, with terms from the code that a box runs."""
     paired, roles = found.paired, found.roles
     inputs = tuple(describe(name, None, found.inputs[paired, i]) for i, name in enumerate(found.names))
-    terms = history_of(inputs, clock).terms(found.times_s, found.inputs)[paired]
+    terms = term_builder(inputs, clock).terms(found.times_s, found.inputs)[paired]
     raw = None
     if roles.physical is not None:
         unit = found.units[roles.physical]
@@ -109,10 +109,10 @@ def samples_of(found: Colocation, clock: Clock) -> Samples:
 
 def _checked(found: Colocation, keep: bool) -> Colocation:
     # A new zero and span restore the physical value, but not the millivolts or a model that leans on them.
-    twins = [name for name in found.names if name != found.target and _PID_EVIDENCE.fullmatch(name)]
-    if twins and "voc" in found.names and not keep:
+    redundant = [name for name in found.names if name != found.target and _PID_EVIDENCE.fullmatch(name)]
+    if redundant and "voc" in found.names and not keep:
         found = found.without(
-            twins, "The PID's millivolts and window statistics are left out: voc stands for them."
+            redundant, "The PID's millivolts and window statistics are left out: voc stands for them."
         )
     for name in checks.running_totals(found):
         why = "is a running total, which tells the date rather than the air"
@@ -123,7 +123,7 @@ def _checked(found: Colocation, keep: bool) -> Colocation:
     return replace(found, findings=[*found.findings, *checks.check(found)])
 
 
-def _weak(r2: float, passed: bool) -> list[str]:
+def _low_r2(r2: float, passed: bool) -> list[str]:
     """Beating a poor sensor is not the same as being good."""
     if r2 >= 0.5 or not passed:
         return []
@@ -155,17 +155,19 @@ def _fit(
     return lambda rows: blending.fit_all(rows, clock).blend(weights), models, weights
 
 
-def _trial(models: list[Stage], samples: Samples, folds: list[tuple[slice, slice]], memories: int) -> Trial:
+def _validate(
+    models: list[Stage], samples: Samples, folds: list[tuple[slice, slice]], memories: int
+) -> Validation:
     results = []
     for model, (before, after) in zip(models, folds, strict=True):
         rows = np.arange(len(samples))[after]
         rows = rows[:: -(-len(rows) // blending.MOST_ROWS)]
         seen, later = samples[before], samples[rows]
-        deafened = later.without(samples.roles.family, seen.inputs.mean(axis=0), memories)
+        without_signal = later.without(samples.roles.family, seen.inputs.mean(axis=0), memories)
         values = {trained.MODEL: guard_colocation(model, seen, memories)(later.terms)[0]}
         if samples.raw:
             values[trained.RAW] = samples.raw(later.terms)
         values[trained.MEAN] = np.full(len(later), seen.truth.mean())
-        values[trained.DEAF] = model(deafened)
+        values[trained.WITHOUT_SIGNAL] = model(without_signal)
         results.append((rows, values))
     return trained.join_folds(results)

@@ -18,7 +18,7 @@ from vocsense_core.times import parse_zone
 from vocsense_training.calibration import colocation
 from vocsense_training.calibration.data import columns
 from vocsense_training.calibration.loader import TableLoader
-from vocsense_training.calibration.methods.trained import DEAF, MODEL, Trained
+from vocsense_training.calibration.methods.trained import MODEL, WITHOUT_SIGNAL, Trained
 from vocsense_training.calibration.reports import standards
 from vocsense_training.calibration.reports.summary import card_text, gate_text, unstated_text
 
@@ -62,7 +62,7 @@ def train_tables(request: Request, loader: TableLoader, output: Path, report: Pa
             try:
                 truth = loader.truth(target, box)
                 result = results[box, target] = colocation.train_colocation(
-                    _between(loader.apart_from(truth, boxes[box]), request, loader.table.zone),
+                    _in_period(loader.without_reference(truth, boxes[box]), request, loader.table.zone),
                     truth,
                     target,
                     request.method,
@@ -122,7 +122,7 @@ def _file_stems(jobs: list[tuple[str, str]]) -> list[str]:
     return [f"{stem}-{i + 1}" if folded.count(folded[i]) > 1 else stem for i, stem in enumerate(stems)]
 
 
-def _between(table: Table, request: Request, zone: str | None) -> Table:
+def _in_period(table: Table, request: Request, zone: str | None) -> Table:
     """A time without an offset is in the zone that was given, or else at the table's own offset."""
     kept = pd.Series(True, table.frame.index)
     for text, is_start in ((request.start, True), (request.until, False)):
@@ -150,7 +150,7 @@ def _summarise(
     rows = []
     for (box, target), result in results.items():
         card, file = result.card, f"{stems[box, target]}.onnx"
-        errors = {f"{name} RMSE": score.rmse for name, score in card.scores.items() if name != DEAF}
+        errors = {f"{name} RMSE": score.rmse for name, score in card.scores.items() if name != WITHOUT_SIGNAL}
         rows.append(
             {"box": box, "target": target, "unit": card.unit, "file": file, "id": model_id(result.data)}
             | {"gate": "passed" if card.passed else "failed", "R²": card.scores[MODEL].r2, **errors}
@@ -159,12 +159,14 @@ def _summarise(
         click.echo("\n  - ".join([f"{folder / file}: {gate_text(card)}", *card.findings]))
     write_table(pd.DataFrame(rows), folder / "fleet.csv")
     for target in dict.fromkeys(target for _, target in results):
-        trials = [(r.samples, r.trial.once()) for (_, name), r in results.items() if name == target]
-        later = pd.concat([pd.Series(t.values[MODEL], s.times_s[t.rows]) for s, t in trials], axis=1).dropna()
+        validations = [(r.samples, r.validation.once()) for (_, name), r in results.items() if name == target]
+        later = pd.concat(
+            [pd.Series(t.values[MODEL], s.times_s[t.rows]) for s, t in validations], axis=1
+        ).dropna()
         if min(later.shape) > 1:
             sd, cv = standards.precision(later.to_numpy())
             click.echo(
-                f"{target} between the {len(trials)} boxes, on later data: SD {sd:.3g}, CV {cv:.1f} %."
+                f"{target} between the {len(validations)} boxes, on later data: SD {sd:.3g}, CV {cv:.1f} %."
             )
     for text in dict.fromkeys(filter(None, (unstated_text(result.card) for result in results.values()))):
         click.echo(text)

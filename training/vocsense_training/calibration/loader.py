@@ -31,7 +31,7 @@ class TableLoader:
         table = self._read(path, self.table.zone)
         return _station(table, station, path) if station else table
 
-    def apart_from(self, truth: Reference, sensor: Table) -> Table:
+    def without_reference(self, truth: Reference, sensor: Table) -> Table:
         """The sensor's table without the reference's own column, where one file holds both."""
         assert self.reference is not None
         both = self._read(self.reference, self.reference_zone or self.table.zone)

@@ -9,7 +9,7 @@ from vocsense_core.calibrator import CalibratorCard
 from vocsense_core.capture import Setup, Window
 from vocsense_core.errors import VocsenseError
 from vocsense_core.features import FEATURE, FEATURE_UNITS, denoise, sampling_of, window_features
-from vocsense_core.history import Floats
+from vocsense_core.terms import Floats
 from vocsense_core.units import PPB, WEATHER_UNITS
 from vocsense_training.calibration.data.roles import roles_of
 from vocsense_training.calibration.methods import trained
@@ -25,7 +25,7 @@ FEWEST_WINDOWS = 15
 FITS = 3  # how often `advance` is called
 COMPENSATED, PUBLISHED = "compensated voltage", "PCA-GA-SVR"
 _FEATURES = len(FEATURE_UNITS)  # the first inputs; the physical value follows, then the climate
-_CLEAR_WIN = 0.9
+_WINNING_RATIO = 0.9
 _DOUBLING_DAYS = 30.0  # a PID's makers ask for a new zero and span every month or two
 
 Fit = Callable[[Samples], Stage]
@@ -49,15 +49,15 @@ def train_windows(
     pca = fit_pca_svr(samples.terms[:, :_FEATURES], samples.truth)
     advance()
     fits, humidity = _candidates(pca, method), np.array([window.humidity for window in windows])
-    contest = _contest(fits, samples, humidity) if method == "auto" else {}
-    chosen = _winner(contest) if contest else PUBLISHED
+    candidate_errors = _candidate_errors(fits, samples, humidity) if method == "auto" else {}
+    chosen = _best_candidate(candidate_errors) if candidate_errors else PUBLISHED
 
     def fit(rows: Samples) -> Guarded:
         return guard_windows(fits[chosen](rows), rows)
 
     estimator = fit(samples)
-    trial = _trial(fit, samples)
-    scores = trial.scores(samples)
+    validation = _validate(fit, samples)
+    scores = validation.scores(samples)
     passed, verdict = trained.gate(scores)
     if chosen == COMPENSATED:
         # It is what the box reports already, so it can do no harm unless the sensor tells nothing at all.
@@ -87,14 +87,25 @@ def train_windows(
         blend={chosen: 1.0},
         passed=passed,
         verdict=verdict,
-        findings=(*_findings(windows), *_worse_when_low(trial, samples)),
+        findings=(*_findings(windows), *_worse_when_low(validation, samples)),
         simulated=setup.simulated,
     )
-    band = fit_band(trial.values[trained.MODEL], samples.truth[trial.rows], _DOUBLING_DAYS)
+    band = fit_band(validation.values[trained.MODEL], samples.truth[validation.rows], _DOUBLING_DAYS)
     advance()
     data = trained.export(estimator, band, samples.terms.shape[1], card)
     weather = {"humidity (%)": humidity, "temperature (°C)": np.array([w.temperature for w in windows])}
-    return Trained(data, card, estimator, band, fit, samples, trial, weather, pca=pca, contest=contest)
+    return Trained(
+        data,
+        card,
+        estimator,
+        band,
+        fit,
+        samples,
+        validation,
+        weather,
+        pca=pca,
+        candidate_errors=candidate_errors,
+    )
 
 
 def samples_of(setup: Setup, windows: Sequence[Window], climate: bool) -> tuple[Samples, dict[str, str]]:
@@ -127,7 +138,9 @@ def _candidates(pca: PcaSvr, method: str) -> dict[str, Fit]:
     }
 
 
-def _contest(fits: dict[str, Fit], samples: Samples, humidity: Floats) -> dict[str, dict[str, float]]:
+def _candidate_errors(
+    fits: dict[str, Fit], samples: Samples, humidity: Floats
+) -> dict[str, dict[str, float]]:
     """Each model's RMSE on each test, and its RMS relative error, which weighs low concentrations too."""
     index = np.arange(len(samples))
     cut = 2 * len(samples) // 3
@@ -137,17 +150,17 @@ def _contest(fits: dict[str, Fit], samples: Samples, humidity: Floats) -> dict[s
         tests["unseen humidity"] = [(np.setdiff1d(index, band), samples[band]) for band in bands]
     tests["drift"] = [(index[:cut], _drifted(samples[cut:], sign)) for sign in (1, -1)]
     floor = max(float(np.quantile(samples.truth, 0.1)), float(samples.truth.max()) / 1000)
-    contest: dict[str, dict[str, float]] = {name: {} for name in fits}
+    candidate_errors: dict[str, dict[str, float]] = {name: {} for name in fits}
     for name, fit in fits.items():
         relative = []
         for test, splits in tests.items():
             truth = np.concatenate([held.truth for _, held in splits])
             models = [guard_windows(fit(samples[seen]), samples[seen]) for seen, _ in splits]
             values = np.concatenate([m(held.terms)[0] for m, (_, held) in zip(models, splits, strict=True)])
-            contest[name][test] = metrics.rmse(truth, values)
+            candidate_errors[name][test] = metrics.rmse(truth, values)
             relative.append((values - truth) / (truth + floor))
-        contest[name]["relative, %"] = 100 * float(np.sqrt(np.mean(np.concatenate(relative) ** 2)))
-    return contest
+        candidate_errors[name]["relative, %"] = 100 * float(np.sqrt(np.mean(np.concatenate(relative) ** 2)))
+    return candidate_errors
 
 
 def _drifted(samples: Samples, sign: int) -> Samples:
@@ -158,19 +171,23 @@ def _drifted(samples: Samples, sign: int) -> Samples:
     return Samples(samples.times_s, samples.terms * gain, samples.truth, samples.roles, samples.raw)
 
 
-def _winner(contest: dict[str, dict[str, float]]) -> str:
+def _best_candidate(candidate_errors: dict[str, dict[str, float]]) -> str:
     """The best of the models that beat the compensated voltage in every test, and clearly on the whole."""
-    plain = np.array(list(contest[COMPENSATED].values())) + 1e-12
-    ratios = {name: (np.array(list(errors.values())) + 1e-12) / plain for name, errors in contest.items()}
+    plain = np.array(list(candidate_errors[COMPENSATED].values())) + 1e-12
+    ratios = {
+        name: (np.array(list(errors.values())) + 1e-12) / plain for name, errors in candidate_errors.items()
+    }
     # Without a range of humidity, nothing shows that a model of the features would hold in other air.
-    eligible = contest if "unseen humidity" in contest[COMPENSATED] else ["zero and span"]
+    eligible = candidate_errors if "unseen humidity" in candidate_errors[COMPENSATED] else ["zero and span"]
     overall = {name: np.exp(np.log(ratios[name]).mean()) for name in eligible if (ratios[name] < 1).all()}
     return min(
-        (name for name in overall if overall[name] < _CLEAR_WIN), key=overall.__getitem__, default=COMPENSATED
+        (name for name in overall if overall[name] < _WINNING_RATIO),
+        key=overall.__getitem__,
+        default=COMPENSATED,
     )
 
 
-def _trial(fit: Callable[[Samples], Guarded], samples: Samples) -> trained.Trial:
+def _validate(fit: Callable[[Samples], Guarded], samples: Samples) -> trained.Validation:
     assert samples.raw is not None
     results = []
     # The first fold would have too few windows to stand for the method.
@@ -185,11 +202,13 @@ def _trial(fit: Callable[[Samples], Guarded], samples: Samples) -> trained.Trial
     return trained.join_folds(results)
 
 
-def _worse_when_low(trial: trained.Trial, samples: Samples) -> list[str]:
+def _worse_when_low(validation: trained.Validation, samples: Samples) -> list[str]:
     """An RMSE is settled by the highest concentrations, and a box spends its life at the lowest."""
-    truth = samples.truth[trial.rows]
+    truth = samples.truth[validation.rows]
     low = truth <= np.quantile(truth, 1 / 3)
-    own, plain = (metrics.rmse(truth[low], trial.values[name][low]) for name in (trained.MODEL, trained.RAW))
+    own, plain = (
+        metrics.rmse(truth[low], validation.values[name][low]) for name in (trained.MODEL, trained.RAW)
+    )
     if own <= 1.5 * plain:
         return []
     return [

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from vocsense_analysis.forecast.features import Features
 from vocsense_analysis.forecast.history import Array
-from vocsense_training.forecast.ensemble import MEMBERS, Effort, Ensemble
+from vocsense_training.forecast.ensemble import MEMBERS, Ensemble, ModelSize
 from vocsense_training.forecast.examples import Advance, Examples, shares
 from vocsense_training.onnx_graph import OnnxGraph
 
@@ -24,9 +24,9 @@ _BLANKED = 0.03  # share of rows that lose each source of inputs, as happens in 
 _WORKERS = 2  # each holds a copy of its band's rows
 
 # Rows for each band, then the effort of the trial and of the final fit.
-FULL = 320_000, Effort(70, 1500, ((128, 64),)), Effort(240, 4500, ((128, 64), (192, 96, 48)))
-QUICK = 8000, Effort(8, 60, ((32, 16),)), Effort(24, 150, ((32, 16),))
-_TRIAL_SAY = 0.2  # the trial's models stay in the blend, for this share
+FULL = 320_000, ModelSize(70, 1500, ((128, 64),)), ModelSize(240, 4500, ((128, 64), (192, 96, 48)))
+QUICK = 8000, ModelSize(8, 60, ((32, 16),)), ModelSize(24, 150, ((32, 16),))
+_TRIAL_WEIGHT = 0.2  # the trial's models stay in the blend, for this share
 
 
 class Band:
@@ -49,7 +49,7 @@ class Band:
             store[self._count : self._count + taken] = column[:taken]
         self._count += taken
 
-    def fit(self, last: int, effort: Effort, advance: Advance) -> None:
+    def fit(self, last: int, size: ModelSize, advance: Advance) -> None:
         rows, change, base, origin = (store[: self._count] for store in self._stores)
         if self.ensembles:
             self._stores = []
@@ -57,7 +57,7 @@ class Band:
         else:
             seen = slice(np.searchsorted(origin, last - self.horizons[-1], "right"))
         horizon = float(self.horizons.mean())
-        self.ensembles.append(Ensemble(rows[seen], change[seen], base[seen], horizon, effort, advance))
+        self.ensembles.append(Ensemble(rows[seen], change[seen], base[seen], horizon, size, advance))
         if len(unseen := np.flatnonzero(origin > last)):
             unseen = unseen[:: len(unseen) // 20_000 + 1]
             self._blend(rows[unseen], change[unseen], base[unseen])
@@ -71,8 +71,8 @@ class Band:
 
     def _factors(self) -> list[tuple[Ensemble, Array]]:
         factors = np.column_stack([self.weights, np.ones((len(MEMBERS), 2))])
-        says = [1.0] if len(self.ensembles) == 1 else [_TRIAL_SAY, 1 - _TRIAL_SAY]
-        return [(ensemble, say * factors) for ensemble, say in zip(self.ensembles, says, strict=True)]
+        parts = [1.0] if len(self.ensembles) == 1 else [_TRIAL_WEIGHT, 1 - _TRIAL_WEIGHT]
+        return [(ensemble, part * factors) for ensemble, part in zip(self.ensembles, parts, strict=True)]
 
     def predict(self, rows: Array) -> Array:
         return np.sum([np.einsum("mro,mo->ro", e.members(rows), f) for e, f in self._factors()], axis=0)
@@ -84,7 +84,7 @@ class Band:
 class Auto:
     def __init__(self, examples: Examples, quick: bool) -> None:
         self._examples = examples
-        rows, *self._efforts = QUICK if quick else FULL
+        rows, *self._sizes = QUICK if quick else FULL
         rows = min(rows, 3 * examples.count)  # more horizons from the same origin say little that is new
         horizons = np.array(examples.recipe.horizons)
         band = np.searchsorted(BANDS, horizons)
@@ -117,7 +117,7 @@ class Auto:
             rows[np.ix_(random.random(len(rows)) < _BLANKED, lost)] = np.nan
 
     def fit(self, last: int, advance: Advance) -> None:
-        effort, stop = self._efforts[len(self._bands[0].ensembles)], threading.Event()
+        size, stop = self._sizes[len(self._bands[0].ensembles)], threading.Event()
 
         def step(share: float) -> None:
             if stop.is_set():
@@ -126,7 +126,7 @@ class Auto:
 
         with threadpool_limits(1), ThreadPoolExecutor(min(_WORKERS, os.cpu_count() or 1)) as pool:
             try:
-                list(pool.map(lambda band: band.fit(last, effort, step), self._bands))
+                list(pool.map(lambda band: band.fit(last, size, step), self._bands))
             finally:
                 stop.set()  # or Ctrl-C would wait for the workers to finish
         gains = np.sum([band.ensembles[-1].gains() for band in self._bands], axis=0)

@@ -16,12 +16,12 @@ from vocsense_training.forecast.perceptron import Perceptron, Scaler
 from vocsense_training.onnx_graph import OnnxGraph
 
 MEMBERS = ("linear", "trees", "networks")
-_HEAD_START = 0.5  # the trees learn what is left by this share of the linear model
+_LINEAR_SHARE = 0.5  # the trees learn what is left by this share of the linear model
 _MEDIAN = np.array([1, 0, 0], np.float32)
 
 
 @dataclass(frozen=True)
-class Effort:
+class ModelSize:
     trees: int
     steps: int
     networks: tuple[tuple[int, ...], ...]  # the widths of each
@@ -31,7 +31,7 @@ class Ensemble:
     """`base` is each row's encoded value at the origin, and `horizon` the usual one among the rows."""
 
     def __init__(
-        self, rows: Array, change: Array, base: Array, horizon: float, effort: Effort, advance: Advance
+        self, rows: Array, change: Array, base: Array, horizon: float, size: ModelSize, advance: Advance
     ) -> None:
         random = np.random.default_rng(len(rows))
         self._scaler = Scaler.fit(rows)
@@ -39,27 +39,27 @@ class Ensemble:
         self._linear = _least_absolute(scaled, change, base)
         linear = scaled @ self._linear[:-1] + self._linear[-1]
         weight = _weight(base + linear)
-        self._networks = [Perceptron(rows.shape[1], widths, random) for widths in effort.networks]
+        self._networks = [Perceptron(rows.shape[1], widths, random) for widths in size.networks]
         for network in self._networks:
             # Further ahead, more rows tell of the same few episodes, and a network would learn them by heart.
             network.fit(
                 scaled,
                 change,
                 weight,
-                steps=min(effort.steps, max(len(rows) // 20, 300)),
+                steps=min(size.steps, max(len(rows) // 20, 300)),
                 decay=min(0.5 * horizon**0.7, 6),
                 dropout=min(0.05 * horizon**0.4, 0.2),
                 advance=lambda share: advance(0.4 * share / len(self._networks)),
             )
         del scaled
-        left = change - np.float32(_HEAD_START) * linear
-        self._booster = _boost(rows, left, weight, effort.trees, lambda share: advance(0.6 * share))
+        left = change - np.float32(_LINEAR_SHARE) * linear
+        self._booster = _boost(rows, left, weight, size.trees, lambda share: advance(0.6 * share))
 
     def members(self, rows: Array) -> Array:
         """[members, rows, 3]: a median and its spreads, which only the networks give."""
         scaled = self._scaler.apply(rows)
         linear = scaled @ self._linear[:-1] + self._linear[-1]
-        trees = self._booster.inplace_predict(rows) + _HEAD_START * linear
+        trees = self._booster.inplace_predict(rows) + _LINEAR_SHARE * linear
         networks = np.mean([network.predict(scaled) for network in self._networks], axis=0)
         return np.stack([np.outer(linear, _MEDIAN), np.outer(trees, _MEDIAN), networks])
 
@@ -67,7 +67,7 @@ class Ensemble:
         """The sum of `members`, each output times its own of `factors`, which is [members, 3]."""
         of_linear, of_trees, of_networks = factors.astype(np.float32)
         scaled = self._scaler.export(graph, rows)
-        linear = np.outer(self._linear, (of_linear + np.float32(_HEAD_START) * of_trees) * _MEDIAN)
+        linear = np.outer(self._linear, (of_linear + np.float32(_LINEAR_SHARE) * of_trees) * _MEDIAN)
         types = [("rows", FloatTensorType([None, len(linear) - 1]))]
         (trees,) = graph.embed(convert_xgboost(self._booster, initial_types=types), rows)
         networks = graph.op("Mean", *(network.export(graph, scaled) for network in self._networks))

@@ -39,7 +39,7 @@ class LagTable:
             parts.append((lags[kept], convolved[kept], later, origins.hours[origin], station))
         return cls(names, *map(np.concatenate, zip(*parts, strict=True)))
 
-    def answered(self, column: int, newest_origin: int, most: int = _ROWS) -> Array:
+    def with_target(self, column: int, newest_origin: int, most: int = _ROWS) -> Array:
         """Indices of rows, spread evenly, that have an answer at one horizon."""
         rows = np.flatnonzero((self.origin <= newest_origin) & ~np.isnan(self.later[:, column]))
         return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]
@@ -106,7 +106,7 @@ class XgboostGcnMlr:
             if len(self._gains) == column:  # the first fit's ranking stands
                 self._gains.append(self._rank(column, last - horizon))
             selected = np.argsort(-self._gains[column], kind="stable")[:SELECTED]
-            rows = table.answered(column, last - horizon)
+            rows = table.with_target(column, last - horizon)
             self._models.append(
                 GcnMlr.fit(table.lags[rows], table.convolved[rows], table.later[rows, column], selected)
             )
@@ -117,7 +117,7 @@ class XgboostGcnMlr:
 
     def _rank(self, column: int, newest_origin: int) -> Array:
         table = self._table
-        rows = table.answered(column, newest_origin, _RANKING_ROWS // (10 if self._quick else 1))
+        rows = table.with_target(column, newest_origin, _RANKING_ROWS // (10 if self._quick else 1))
         return gain_shares(boost(table.lags[rows], table.later[rows, column]))
 
     def predict(self, feed: dict[str, Array]) -> Array:

@@ -97,8 +97,8 @@ def _step(optimiser: Any, adjacency: Tensor, state: Tensor, batch: Tensor) -> Te
     def generator_loss(weights: Weights) -> tuple[Tensor, Tensor]:
         fake = known * generate(weights, window, present, adjacency, noise)
         error = (weight * jnp.abs(fake - real)).sum() / jnp.maximum(weight.sum(), 1e-6)
-        found_out = jax.nn.softplus(-discriminate(critic, window, fake, mask, adjacency)).mean()
-        return error * (1 + ADVERSARIAL * found_out), fake
+        adversarial = jax.nn.softplus(-discriminate(critic, window, fake, mask, adjacency)).mean()
+        return error * (1 + ADVERSARIAL * adversarial), fake
 
     def critic_loss(weights: Weights, fake: Tensor) -> Tensor:
         on_real, on_fake = (discriminate(weights, window, c, mask, adjacency) for c in (real, fake))

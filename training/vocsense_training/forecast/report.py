@@ -18,8 +18,8 @@ from vocsense_analysis.report import COLOURS, Report
 from vocsense_analysis.tables import header
 from vocsense_core.errors import VocsenseError
 from vocsense_training.forecast.backtest import REPORTED, Backtest
+from vocsense_training.forecast.baselines import ROWS, baseline_forecasts
 from vocsense_training.forecast.examples import Advance
-from vocsense_training.forecast.rivals import ROWS, rival_forecasts
 from vocsense_training.forecast.summary import facts
 from vocsense_training.forecast.verification import (
     diebold_mariano,
@@ -69,7 +69,7 @@ def forecast_report(
     # The model's own unit, in which its recipe is written.
     inner = history.in_units(forecaster.units)
     scale = run.offset / (card.recipe.target.offset or run.offset)
-    _rivals(report, forecaster, inner, run, columns, scale, advance)
+    _baselines(report, forecaster, inner, run, columns, scale, advance)
     _importance(report, card)
     _noise(report, forecaster, inner, weather, int(run.origin[0]), columns, scale)
     _intervals(report, run, columns, forecaster.intervals)
@@ -115,7 +115,7 @@ def _worst_fortnight(run: Backtest, column: int, label: str) -> go.Figure:
     )
 
 
-def _rivals(
+def _baselines(
     report: Report,
     forecaster: Forecaster,
     history: NetworkHistory,
@@ -127,9 +127,9 @@ def _rivals(
     # A stride that shares no factor with 24 meets every hour of the day.
     stride = next(k for k in range(len(run.origin) // _COMPARED_ROWS + 1, 10**9) if np.gcd(k, 24) == 1)
     rows = np.flatnonzero((run.origin - run.origin[0]) % stride == 0)
-    rivals = rival_forecasts(forecaster.card.recipe, history, run, rows, columns, advance)
+    baselines = baseline_forecasts(forecaster.card.recipe, history, run, rows, columns, advance)
     report.heading("Beside other methods")
-    if rivals:
+    if baselines:
         report.text(
             "The others take the last three hours of every quantity, in the same logarithms, and are fitted "
             f"to up to {ROWS['MLR']:,} examples from before the test ({ROWS['MLP']:,} for the MLP, "
@@ -146,7 +146,9 @@ def _rivals(
     for place, column in enumerate(columns):
         truth, own, horizon = run.observed[rows, column], run.value[rows, column], run.horizons[column]
         lines.append({_HORIZON: horizon, "Method": forecaster.method, **_scores(truth, own)})
-        others = {"persistence": run.persistence[rows]} | {n: scale * v[:, place] for n, v in rivals.items()}
+        others = {"persistence": run.persistence[rows]} | {
+            n: scale * v[:, place] for n, v in baselines.items()
+        }
         for name, other in others.items():
             gaps = pd.Series(np.abs(own - truth) - np.abs(other - truth)).groupby(run.origin[rows]).mean()
             statistic, p = diebold_mariano(gaps.dropna().to_numpy(), -(-(horizon + 24) // stride))
@@ -157,7 +159,7 @@ def _rivals(
     table = pd.DataFrame(lines)
     errors = table.pivot(index=_HORIZON, columns="Method", values="MAE")
     figure = go.Figure(layout={"xaxis_title": _HORIZON, "yaxis_title": "MAE over that of persistence"})
-    for name in (forecaster.method, *rivals):
+    for name in (forecaster.method, *baselines):
         figure.add_bar(x=errors.index, y=errors[name] / errors["persistence"], name=name)
     report.figure(figure.update_xaxes(type="category").add_hline(y=1, line_dash="dot")).table(table)
 

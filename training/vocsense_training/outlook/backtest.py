@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vocsense_training.outlook.growth import LEARNED_HORIZON
-from vocsense_training.outlook.history import Floats, History, Method
+from vocsense_training.outlook.history import Floats, Method, PanelHistory
 from vocsense_training.outlook.methods import BASELINE, PRIOR_WEIGHTS
 from vocsense_training.outlook.panel import LEAST_YEARS
 from vocsense_training.outlook.scenarios import continued
@@ -74,13 +74,16 @@ def blend(forecasts: Mapping[str, Floats], weights: Mapping[str, float]) -> Floa
     return np.where(total > 0, mean, forecasts[BASELINE])
 
 
-def origins(history: History) -> NDArray[np.int64]:
+def origins(history: PanelHistory) -> NDArray[np.int64]:
     years = history.target.shape[1]
     return np.arange(max(LEAST_YEARS - 1, years - _ORIGINS), years)
 
 
 def run_backtest(
-    history: History, observed: NDArray[np.bool_], methods: Mapping[str, Method], step: Callable[[], None]
+    history: PanelHistory,
+    observed: NDArray[np.bool_],
+    methods: Mapping[str, Method],
+    step: Callable[[], None],
 ) -> Backtest:
     """`step` is called after each method at each origin."""
     known_years = origins(history)
@@ -90,7 +93,7 @@ def run_backtest(
     for origin, known in enumerate(known_years):
         # An interpolated value at the origin was made from a later one, so such a region sits this one out.
         taking_part, later = observed[:, known - 1], slice(known, known + HORIZON)
-        past = History(history.target[taking_part], history.drivers[taking_part]).first(known)
+        past = PanelHistory(history.target[taking_part], history.drivers[taking_part]).first(known)
         true = history.drivers[taking_part, later]
         ahead = true.shape[1]
         actual[origin, taking_part, :ahead] = np.where(observed, history.target, np.nan)[taking_part, later]

@@ -20,7 +20,7 @@ from vocsense_training.outlook.backtest import (
 )
 from vocsense_training.outlook.history import Floats, Method, Prediction
 from vocsense_training.outlook.intervals import region_widths, total_widths
-from vocsense_training.outlook.methods import AUTO, BASELINE, BLIND_TO_DRIVERS
+from vocsense_training.outlook.methods import AUTO, BASELINE, IGNORING_DRIVERS
 from vocsense_training.outlook.panel import ALL_REGIONS, Panel
 from vocsense_training.outlook.peaks import find_peak
 from vocsense_training.outlook.scenarios import Scenario
@@ -90,7 +90,7 @@ def make_outlook(
         scores=scores,
         dropped=_dropped(panel, predictions, scores if method == AUTO else scores[:0]),
         origin_years=[panel.last_year - panel.history.target.shape[1] + int(n) for n in backtest.known],
-        notes=_cautions(panel, method, forecast, scores, len(scenarios)),
+        notes=_warnings(panel, method, forecast, scores, len(scenarios)),
     )
 
 
@@ -155,9 +155,9 @@ def _peaks(panel: Panel, forecast: pd.DataFrame, totals: pd.DataFrame) -> pd.Dat
 def _scores(backtest: Backtest, tested: dict[str, Floats], weights: dict[str, float]) -> pd.DataFrame:
     rows = []
     for name, forecast in tested.items():
-        said = np.exp(forecast[TRUE_DRIVERS])
-        actual = np.where(np.isnan(said), np.nan, np.exp(backtest.actual))
-        own, plain = mape(actual, said), mape(actual, np.exp(tested[BASELINE][TRUE_DRIVERS]))
+        predicted = np.exp(forecast[TRUE_DRIVERS])
+        actual = np.where(np.isnan(predicted), np.nan, np.exp(backtest.actual))
+        own, plain = mape(actual, predicted), mape(actual, np.exp(tested[BASELINE][TRUE_DRIVERS]))
         rows.append(
             {
                 "method": name,
@@ -166,7 +166,7 @@ def _scores(backtest: Backtest, tested: dict[str, Floats], weights: dict[str, fl
                 "mape_trend_drivers": mape(actual, np.exp(forecast[TREND_DRIVERS])),
                 "served": backtest.served(forecast[TRUE_DRIVERS]),
                 "weight": weights.get(name, np.nan),
-                **{f"mape_year_{h + 1}": mape(actual[..., h], said[..., h]) for h in range(HORIZON)},
+                **{f"mape_year_{h + 1}": mape(actual[..., h], predicted[..., h]) for h in range(HORIZON)},
             }
         )
     return pd.DataFrame(rows).sort_values("relative_mape", kind="stable", ignore_index=True)
@@ -185,7 +185,7 @@ def _dropped(panel: Panel, predictions: dict[str, Prediction], scores: pd.DataFr
     return pd.DataFrame(rows, columns=["method", "region", "reason"])
 
 
-def _cautions(
+def _warnings(
     panel: Panel, method: str, forecast: pd.DataFrame, scores: pd.DataFrame, scenarios: int
 ) -> list[str]:
     notes, scores = [], scores.set_index("method")
@@ -197,7 +197,7 @@ def _cautions(
         notes.append("The backtest has too few errors for an interval, so none is given.")
     if scores["relative_mape"][method] > 1:
         notes.append(f"In the backtest, {method} did worse than repeating the last value.")
-    if scenarios > 1 and (blind := scores["weight"][scores.index.isin(BLIND_TO_DRIVERS)].sum()) >= 0.5:
+    if scenarios > 1 and (blind := scores["weight"][scores.index.isin(IGNORING_DRIVERS)].sum()) >= 0.5:
         notes.append(
             f"Methods that ignore drivers have {blind:.0%} of the weight, which narrows the scenarios."
         )

@@ -77,7 +77,7 @@ def markov_corrected(series: Floats, values: Floats, states: int = 3) -> Floats:
     return values / (1 - np.concatenate([[0], middles[visited], ahead]))
 
 
-def check_course(series: Floats, values: Floats) -> None:
+def check_trajectory(series: Floats, values: Floats) -> None:
     """Refuses a course that passes zero, or that runs away at over twice the series' usual pace."""
     if not (np.isfinite(values) & (values > 0)).all():
         raise Unusable("it diverges, to values that are not positive and finite")

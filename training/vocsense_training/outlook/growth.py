@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vocsense_training.outlook.boosting import fit_trees
-from vocsense_training.outlook.history import Floats, History, Prediction, damped_years, recent_mean
+from vocsense_training.outlook.history import Floats, PanelHistory, Prediction, damped_years, recent_mean
 
 LEARNED_HORIZON = 6
 _ORIGINS = 15  # older ones would weigh under 1 %
@@ -19,16 +19,16 @@ _RIDGE = 4.0
 _LASTING_GROWTH = 0.6  # the share of its recent growth that a region keeps, until the data say otherwise
 
 
-def last_value(history: History, futures: Floats) -> Prediction:
+def last_value(history: PanelHistory, futures: Floats) -> Prediction:
     return Prediction(np.broadcast_to(history.target[:, -1:], futures.shape[:3]))
 
 
-def damped_trend(history: History, futures: Floats) -> Prediction:
+def damped_trend(history: PanelHistory, futures: Floats) -> Prediction:
     change = recent_mean(history.growth(), 0.65)[:, None] * damped_years(0.85, futures.shape[2])
     return Prediction(last_value(history, futures).values + change)
 
 
-def pooled_growth(history: History, futures: Floats) -> Prediction:
+def pooled_growth(history: PanelHistory, futures: Floats) -> Prediction:
     """A ridge regression with Huber's loss, in which a steady region counts for more than an erratic one."""
     volatility = history.volatility()
     examples = _examples(history, volatility)
@@ -50,7 +50,7 @@ def pooled_growth(history: History, futures: Floats) -> Prediction:
     return Prediction(history.target[:, -1:] + growth * np.arange(1, futures.shape[2] + 1))
 
 
-def boosted_growth(history: History, futures: Floats) -> Prediction:
+def boosted_growth(history: PanelHistory, futures: Floats) -> Prediction:
     """CatBoost on the same inputs. On levels, trees could never leave the range that they have seen."""
     volatility = history.volatility()
     examples = _examples(history, volatility)
@@ -78,7 +78,7 @@ class _Examples:
     weights: Floats
 
 
-def _examples(history: History, volatility: Floats) -> _Examples:
+def _examples(history: PanelHistory, volatility: Floats) -> _Examples:
     years = history.target.shape[1]
     parts = []
     for known in range(max(3, years - _ORIGINS), years):
@@ -94,7 +94,7 @@ def _examples(history: History, volatility: Floats) -> _Examples:
     return _Examples(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
 
-def _inputs(history: History, futures: Floats, volatility: Floats) -> Floats:
+def _inputs(history: PanelHistory, futures: Floats, volatility: Floats) -> Floats:
     """Each is a yearly rate: (scenario,) region, year ahead, input."""
     ahead = np.arange(1, futures.shape[-2] + 1)[:, None]
     growth = history.growth()

@@ -14,7 +14,7 @@ _LEAST_VOLATILITY = 1e-3
 
 
 @dataclass(frozen=True)
-class History:
+class PanelHistory:
     """Each region's last known year is in the last column. Years before its first are NaN."""
 
     target: Floats  # region, year
@@ -49,7 +49,7 @@ class Prediction:
 
 
 # The second argument holds the future drivers: scenario, region, year ahead, driver.
-Method = Callable[[History, Floats], Prediction]
+Method = Callable[[PanelHistory, Floats], Prediction]
 
 
 def recent_mean(values: Floats, memory: float) -> Floats:

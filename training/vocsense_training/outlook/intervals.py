@@ -19,9 +19,11 @@ def region_widths(errors: Floats, volatility: Floats, horizon: int) -> Floats:
 def total_widths(forecast: Floats, actual: Floats, horizon: int) -> Floats:
     """From the errors of the sum itself: regions err together, so their widths neither add nor cancel."""
     both = np.isfinite(forecast + actual)
-    said, found = (np.where(both, np.exp(each), 0).sum(axis=1, keepdims=True) for each in (forecast, actual))
+    predicted, found = (
+        np.where(both, np.exp(each), 0).sum(axis=1, keepdims=True) for each in (forecast, actual)
+    )
     with np.errstate(invalid="ignore"):
-        return _widths(np.log(said / found), horizon)
+        return _widths(np.log(predicted / found), horizon)
 
 
 def _widths(errors: Floats, horizon: int) -> Floats:

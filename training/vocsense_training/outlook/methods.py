@@ -6,7 +6,7 @@ from vocsense_training.outlook.history import Method
 
 AUTO = "auto"
 BASELINE = "last-value"
-BLIND_TO_DRIVERS = (BASELINE, "damped-trend", "gm11")
+IGNORING_DRIVERS = (BASELINE, "damped-trend", "gm11")
 
 # What `auto` believes before the backtest, which on a short panel is mostly noise. Pooled growth learns from
 # every region, and the grey models are four variants of one idea that does not start from the last value.

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from vocsense_analysis.tables import Table
 from vocsense_core.errors import VocsenseError
-from vocsense_training.outlook.history import Floats, History, recent_mean
+from vocsense_training.outlook.history import Floats, PanelHistory, recent_mean
 from vocsense_training.wording import listed
 
 ALL_REGIONS = "all regions"
@@ -30,7 +30,7 @@ class Panel:
     regions: list[str]  # those in `history`
     ceased: list[str]  # regions whose last value is zero, which stay there
     last_years: NDArray[np.int64]
-    history: History
+    history: PanelHistory
     observed: NDArray[np.bool_]  # like history.target; False where it is interpolated
     given: Floats  # future drivers in logs, NaN where there are none: region, year ahead, driver
     until: int
@@ -111,10 +111,10 @@ def build_panel(
     years = last_years[:, None] + np.arange(1 - known, until - last_years.min() + 1)
     cells = pd.MultiIndex.from_arrays([np.repeat(regions, years.shape[1]), years.ravel()])
     grid = logs[[target, *drivers]].reindex(cells).to_numpy().reshape(*years.shape, -1)
-    bridged = _bridged(grid, regions, [target, *drivers], notes)
+    interpolated = _interpolated(grid, regions, [target, *drivers], notes)
     for index, name in enumerate(drivers, start=1):
-        _bring_up_to_date(bridged[:, :known, index], name, regions, last_years, notes)
-    past = bridged[:, :known]
+        _extrapolate_late(interpolated[:, :known, index], name, regions, last_years, notes)
+    past = interpolated[:, :known]
     incomplete = np.isnan(past).any(axis=2)
     if unused := int((incomplete & np.isfinite(past[..., 0])).sum()):
         notes.append(f"Early values of {target} ({unused}) are not used, because a driver starts later.")
@@ -132,9 +132,9 @@ def build_panel(
         regions=regions,
         ceased=ceased,
         last_years=last_years,
-        history=History(past[:, start:, 0], past[:, start:, 1:]),
+        history=PanelHistory(past[:, start:, 0], past[:, start:, 1:]),
         observed=(np.isfinite(grid[:, :known, 0]) & ~incomplete)[:, start:],
-        given=bridged[:, known:, 1:],
+        given=interpolated[:, known:, 1:],
         until=until,
         notes=notes,
     )
@@ -168,19 +168,19 @@ def _is_rescaled(driver: pd.Series, target: pd.Series) -> bool:
     return bool((steps["driver"] - steps["target"]).abs().median() <= max(0.1 * swings.median(), 1e-6))
 
 
-def _bridged(grid: Floats, regions: list[str], names: list[str], notes: list[str]) -> Floats:
+def _interpolated(grid: Floats, regions: list[str], names: list[str], notes: list[str]) -> Floats:
     """Gaps between known years are bridged by steady growth."""
-    bridged = grid.copy()
+    interpolated = grid.copy()
     for index, name in enumerate(names):
-        bridged[..., index] = pd.DataFrame(grid[..., index].T).interpolate(limit_area="inside").T
-        gaps = np.isnan(grid[..., index]) & np.isfinite(bridged[..., index])
+        interpolated[..., index] = pd.DataFrame(grid[..., index].T).interpolate(limit_area="inside").T
+        gaps = np.isnan(grid[..., index]) & np.isfinite(interpolated[..., index])
         if gaps.any():
             where = listed(np.array(regions)[gaps.any(axis=1)])
             notes.append(f"{name} is interpolated over empty or zero years ({gaps.sum()}) in {where}.")
-    return bridged
+    return interpolated
 
 
-def _bring_up_to_date(
+def _extrapolate_late(
     driver: Floats, name: str, regions: list[str], last_years: NDArray[np.int64], notes: list[str]
 ) -> None:
     late = np.flatnonzero(np.isnan(driver[:, -1]))

@@ -85,17 +85,17 @@ def region_map(shapes: Shapes, layers: list[Layer]) -> go.Figure:
         x, y = paths[_OTHERS].T
         traces.append(go.Scatter(x=x, y=y, fillcolor="#f4f5f7", hoverinfo="skip", **filled))
 
-    looks = [_look(layer, regions) for layer in layers]
-    for region, colour, text in zip(regions, looks[0]["fillcolor"], looks[0]["text"], strict=False):
+    styles = [_layer_style(layer, regions) for layer in layers]
+    for region, colour, text in zip(regions, styles[0]["fillcolor"], styles[0]["text"], strict=False):
         x, y = paths[region].T
         traces.append(
             go.Scatter(x=x, y=y, fillcolor=colour, text=text, hoveron="fills", hoverinfo="text", **filled)
         )
-    traces.append(go.Scatter(x=[None], y=[None], mode="markers", marker=looks[0]["marker"][-1]))
+    traces.append(go.Scatter(x=[None], y=[None], mode="markers", marker=styles[0]["marker"][-1]))
     restyled = list(range(len(traces) - len(regions) - 1, len(traces)))
     buttons = [
-        {"label": label(layer.title), "method": "restyle", "args": [look, restyled]}
-        for layer, look in zip(layers, looks, strict=True)
+        {"label": label(layer.title), "method": "restyle", "args": [style, restyled]}
+        for layer, style in zip(layers, styles, strict=True)
     ]
     menu = {"type": "buttons", "direction": "right", "buttons": buttons, "x": 0, "xanchor": "left", "y": 1.1}
 
@@ -108,7 +108,7 @@ def region_map(shapes: Shapes, layers: list[Layer]) -> go.Figure:
     return figure.update_layout(height=500, showlegend=False, updatemenus=[menu], margin={"l": 0, "b": 10})
 
 
-def _look(layer: Layer, regions: list[str]) -> dict[str, list[Any]]:
+def _layer_style(layer: Layer, regions: list[str]) -> dict[str, list[Any]]:
     """An entry for each region's trace, and a last one for the trace that carries the colour bar."""
     values = layer.values.reindex(regions)
     top = float(values.abs().fillna(0).max()) or 1.0

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from vocsense_analysis.tables import column_name
 from vocsense_core.errors import VocsenseError
 from vocsense_core.settings import Settings, read_settings
-from vocsense_training.outlook.history import Floats, History
+from vocsense_training.outlook.history import Floats, PanelHistory
 from vocsense_training.outlook.panel import Panel
 from vocsense_training.wording import listed
 
@@ -24,7 +24,7 @@ Rate = dict[int, float]  # % a year, from each year on
 
 
 @dataclass(frozen=True)
-class Plan:
+class ScenarioSpec:
     """A scenario as it is written."""
 
     name: str
@@ -47,11 +47,11 @@ class _File(Settings, frozen=True):
     scenario: dict[str, dict[str, Any]] = msgspec.field(default_factory=dict)
 
 
-def read_plans(path: Path) -> list[Plan]:
+def read_specs(path: Path) -> list[ScenarioSpec]:
     tables = read_settings(path, _File).scenario
     if not 1 <= len(tables) <= MOST_SCENARIOS:
         raise VocsenseError(f"{path} must have 1 to {MOST_SCENARIOS} tables such as [scenario.baseline].")
-    plans = []
+    specs = []
     for name, table in tables.items():
         place = f"{path}: scenario.{name}"
         if name in (GIVEN, TREND) or not name.strip():
@@ -60,11 +60,11 @@ def read_plans(path: Path) -> list[Plan]:
         if not isinstance(regions, dict) or not all(isinstance(rates, dict) for rates in regions.values()):
             raise VocsenseError(f"{place}.region must hold tables such as [scenario.{name}.region.Hubei].")
         by_region = {region: _rates(rates, f"{place}.region.{region}") for region, rates in regions.items()}
-        plans.append(Plan(name, _rates(table, place), by_region))
-    return plans
+        specs.append(ScenarioSpec(name, _rates(table, place), by_region))
+    return specs
 
 
-def continued(history: History, given: Floats) -> Floats:
+def continued(history: PanelHistory, given: Floats) -> Floats:
     """Where `given` ends, each driver goes on at its recent growth."""
     steps = np.diff(given, axis=1, prepend=history.drivers[:, -1:])
     return history.drivers[:, -1:] + np.where(
@@ -72,7 +72,9 @@ def continued(history: History, given: Floats) -> Floats:
     ).cumsum(1)
 
 
-def build_scenarios(panel: Panel, plans: list[Plan], columns: list[str]) -> tuple[list[Scenario], list[str]]:
+def build_scenarios(
+    panel: Panel, specs: list[ScenarioSpec], columns: list[str]
+) -> tuple[list[Scenario], list[str]]:
     """The panel's own path first. `columns` are all of the table's. Also returns notes."""
     wanted = panel.future_years <= panel.until
     missing = np.isnan(panel.given) & wanted[..., None]
@@ -81,18 +83,18 @@ def build_scenarios(panel: Panel, plans: list[Plan], columns: list[str]) -> tupl
     scenarios, notes = [own], []
     if lacking := _named(panel, missing):
         notes.append(f"The scenario {name} carries {lacking} on at recent growth, where the panel ends.")
-    if plans and not panel.drivers:
+    if specs and not panel.drivers:
         raise VocsenseError("Scenarios act through drivers, and there are none: name some with --drivers.")
-    for plan in plans:
-        rates = _log_rates(panel, plan, columns)
+    for spec in specs:
+        rates = _log_rates(panel, spec, columns)
         steps = np.diff(own.drivers, axis=1, prepend=panel.history.drivers[:, -1:])
         path = panel.history.drivers[:, -1:] + np.where(np.isnan(rates), steps, rates).cumsum(axis=1)
-        scenarios.append(Scenario(plan.name, path, np.any(missing & np.isnan(rates), axis=2)))
+        scenarios.append(Scenario(spec.name, path, np.any(missing & np.isnan(rates), axis=2)))
         if unset := _named(
             panel, np.isnan(rates) & (wanted & (panel.future_years > panel.last_year))[..., None]
         ):
-            notes.append(f"Where the scenario {plan.name} sets no rate for {unset}, it follows {name}.")
-    named = dict.fromkeys(column for plan in plans for column in plan.columns())
+            notes.append(f"Where the scenario {spec.name} sets no rate for {unset}, it follows {name}.")
+    named = dict.fromkeys(column for spec in specs for column in spec.columns())
     if idle := [column for column in named if column not in [*panel.drivers, *panel.rescaled]]:
         notes.append(
             f"The scenarios' rates for {listed(idle, 30)} have no effect: they are not drivers here."
@@ -136,19 +138,19 @@ def _rates(table: dict[str, Any], place: str) -> dict[str, Rate]:
     return rates
 
 
-def _log_rates(panel: Panel, plan: Plan, columns: list[str]) -> Floats:
+def _log_rates(panel: Panel, spec: ScenarioSpec, columns: list[str]) -> Floats:
     """NaN where the plan is silent."""
-    if unknown := [name for name in plan.columns() if name not in columns]:
+    if unknown := [name for name in spec.columns() if name not in columns]:
         raise VocsenseError(
-            f"Scenario {plan.name} sets {listed(unknown)}, which the panel has no column for."
+            f"Scenario {spec.name} sets {listed(unknown)}, which the panel has no column for."
         )
-    if unknown := [name for name in plan.regions if name not in [*panel.regions, *panel.ceased]]:
-        raise VocsenseError(f"Scenario {plan.name} names {listed(unknown)}, which is no region of the panel.")
-    if not set(plan.columns()) & set(panel.drivers):
-        raise VocsenseError(f"Scenario {plan.name} sets none of the drivers: {listed(panel.drivers, 30)}.")
+    if unknown := [name for name in spec.regions if name not in [*panel.regions, *panel.ceased]]:
+        raise VocsenseError(f"Scenario {spec.name} names {listed(unknown)}, which is no region of the panel.")
+    if not set(spec.columns()) & set(panel.drivers):
+        raise VocsenseError(f"Scenario {spec.name} sets none of the drivers: {listed(panel.drivers, 30)}.")
     rates, years = np.full(panel.given.shape, np.nan), panel.future_years
     for row, region in enumerate(panel.regions):
-        for growth in (plan.growth, plan.regions.get(region, {})):
+        for growth in (spec.growth, spec.regions.get(region, {})):
             for column, driver in enumerate(panel.drivers):
                 for start, rate in sorted(growth.get(driver, {}).items()):
                     rates[row, years[row] >= max(start, panel.last_year + 1), column] = np.log1p(rate / 100)

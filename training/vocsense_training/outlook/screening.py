@@ -46,7 +46,7 @@ def screen(panel: Panel, lag: int = 1, step: Callable[[], None] = lambda: None) 
             level = _unbroken(frame[[name]])[:, 0]
             for form, series in (("level", level), ("difference", np.diff(level))):
                 for test, run in (("adf", adf), ("phillips_perron", phillips_perron)):
-                    rows.append((region, name, form, test, len(level), *_tried(len(level), run, series)))
+                    rows.append((region, name, form, test, len(level), *_result_of(len(level), run, series)))
         step()
     stationarity = _corrected(rows, ["region", "variable", "form", "test"], ["form", "test"])
     levels = stationarity[stationarity["form"] == "level"]
@@ -58,11 +58,11 @@ def screen(panel: Panel, lag: int = 1, step: Callable[[], None] = lambda: None) 
             pair = _unbroken(frame[[panel.target, driver]])
             steady = [stationary[region, name] for name in (panel.target, driver)]
             # Cointegration is a question about two series that both wander.
-            found = _UNTESTED if any(steady) else _tried(len(pair), johansen, pair, lag)
+            found = _UNTESTED if any(steady) else _result_of(len(pair), johansen, pair, lag)
             rows.append((region, driver, "level", "johansen", len(pair), *found))
             form, series = ("level", pair) if all(steady) else ("difference", np.diff(pair, axis=0))
             rows.append(
-                (region, driver, form, "granger", len(pair), *_tried(len(pair), granger, series, lag))
+                (region, driver, form, "granger", len(pair), *_result_of(len(pair), granger, series, lag))
             )
         step()
     return Screening(stationarity, _corrected(rows, ["region", "driver", "form", "test"], ["test"]))
@@ -117,7 +117,7 @@ def _unbroken(frame: pd.DataFrame) -> Floats:
     return known.to_numpy()[gaps[-1] + 1 if len(gaps) else 0 :]
 
 
-def _tried(years: int, test: Callable[..., Result], series: Floats, *settings: int) -> Result:
+def _result_of(years: int, test: Callable[..., Result], series: Floats, *settings: int) -> Result:
     """No result for a series that is too short, or that follows a formula and so has no noise to test."""
     if years < LEAST_YEARS or np.diff(series, axis=0).std(axis=0).min() < 1e-9:
         return _UNTESTED

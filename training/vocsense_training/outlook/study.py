@@ -13,7 +13,7 @@ from vocsense_training.outlook.panel import build_panel
 from vocsense_training.outlook.ranking import ranking
 from vocsense_training.outlook.region_map import read_shapes
 from vocsense_training.outlook.report import Findings, outlook_report
-from vocsense_training.outlook.scenarios import build_scenarios, read_plans
+from vocsense_training.outlook.scenarios import build_scenarios, read_specs
 from vocsense_training.outlook.screening import screen
 from vocsense_training.outlook.stirpat import stirpat
 from vocsense_training.wording import listed
@@ -43,8 +43,8 @@ def run_study(study: Study, folder: Path) -> Outlook:
     table = read_panel(study.panel, study.table)
     drivers = [column_name(name) for name in study.drivers.split(",") if name.strip()]
     panel = build_panel(table, column_name(study.target), drivers, study.until, study.last_year)
-    plans = read_plans(study.scenarios) if study.scenarios else []
-    scenarios, scenario_notes = build_scenarios(panel, plans, list(table.frame))
+    specs = read_specs(study.scenarios) if study.scenarios else []
+    scenarios, scenario_notes = build_scenarios(panel, specs, list(table.frame))
     shapes = read_shapes(study.outlines, table) if study.outlines else None
     notes = [*table.notes, *panel.notes]
     if shapes and (unmapped := [region for region in panel.regions if region not in shapes]):

@@ -10,7 +10,7 @@ from vocsense_analysis.tables import Table
 from vocsense_core.errors import VocsenseError
 from vocsense_core.features import FEATURE_UNITS
 from vocsense_core.flags import Use, barred_from, flag_mask
-from vocsense_core.history import Floats
+from vocsense_core.terms import Floats
 from vocsense_training.calibration.data.roles import comes_from
 
 _REFERENCE_MARK = re.compile(r"^ref(erence)?_|_(ref|reference|gt)$")
@@ -104,8 +104,10 @@ def reference_of(table: Table, target: str, column: str | None = None) -> Refere
     times, values = seconds(table), usable(table, found, Use.TRAINING)
     if np.isnan(values).all():
         raise VocsenseError(f"The reference has no usable value of {found}.")
-    doubts = table.frame.get("uncertainty" if found == "value" else f"{found}_uncertainty")
-    uncertainty = float(doubts.median()) if doubts is not None and doubts.notna().any() else 0.0
+    uncertainties = table.frame.get("uncertainty" if found == "value" else f"{found}_uncertainty")
+    uncertainty = (
+        float(uncertainties.median()) if uncertainties is not None and uncertainties.notna().any() else 0.0
+    )
     order = np.argsort(times, kind="stable")
     unit = table.units.get(found) or table.units.get(target)
     return Reference(unit, times[order], values[order], uncertainty, column=found)

@@ -10,7 +10,7 @@ import pandas as pd
 from vocsense_analysis.tables import Table
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Use
-from vocsense_core.history import Clock, Floats
+from vocsense_core.terms import Clock, Floats
 from vocsense_training.calibration.data import columns
 from vocsense_training.calibration.data.columns import Reference
 from vocsense_training.calibration.data.roles import Roles, comes_from, roles_of

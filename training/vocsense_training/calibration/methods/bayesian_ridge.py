@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vocsense_core.history import Clock, Floats
+from vocsense_core.terms import Clock, Floats
 from vocsense_core.times import DAY_S
 from vocsense_training.calibration.methods.samples import Samples
 from vocsense_training.calibration.methods.stages import Affine, Kernels, Limits, least_squares, standardiser
@@ -40,20 +40,20 @@ class Prior:
     products: float = 0.01
     kernels: float = 0.2
     drift: float = 0.2
-    trust: float = 1.0  # in the data against all of the above
+    data_weight: float = 1.0  # in the data against all of the above
     half_life: float = 0.6  # of a row's weight, as a share of the period
 
 
 CANDIDATES = {
     "drifting": Prior(),
     "own signal": Prior(cross=1e-6, weather=0.03, memories=(0.05, 0.001)),
-    "flexible": Prior(trust=4, cross=0.1),
-    "cautious": Prior(trust=0.2, drift=0.02, half_life=np.inf),
+    "flexible": Prior(data_weight=4, cross=0.1),
+    "cautious": Prior(data_weight=0.2, drift=0.02, half_life=np.inf),
     "steady": Prior(drift=0, half_life=np.inf),
     "linear": Prior(power=1, kernels=0),
     "logarithmic": Prior(power=0.25),
     "plain": Prior(
-        power=1, cross=1e-4, memories=(0, 0), daily=0, kernels=0, drift=0, trust=4, half_life=np.inf
+        power=1, cross=1e-4, memories=(0, 0), daily=0, kernels=0, drift=0, data_weight=4, half_life=np.inf
     ),
     "recent": Prior(drift=1.5, half_life=0.3),
 }
@@ -78,11 +78,17 @@ class Basis:
         # Only the sensor's own signal is trusted far beyond the range that training saw.
         margin = np.where(np.isin(np.arange(len(low)) % roles.width, roles.own), np.inf, (high - low) / 4)
         self._loose, self._tight = Limits(low - margin, high + margin), Limits(low, high)
-        bent = self._bent = np.array([*roles.own, *(i for i in roles.climate if i not in roles.own)])
-        pairs = [(a, b) for i, a in enumerate(bent) for b in bent[i:] if a == b or b in roles.climate]
+        nonlinear = self._nonlinear = np.array(
+            [*roles.own, *(i for i in roles.climate if i not in roles.own)]
+        )
+        pairs = [
+            (a, b) for i, a in enumerate(nonlinear) for b in nonlinear[i:] if a == b or b in roles.climate
+        ]
         self._left, self._right = np.array(pairs).T
-        centres = scaled[np.linspace(0, len(scaled) - 1, min(_CENTRES, len(scaled))).astype(int)][:, bent]
-        self._kernels = Kernels(centres, 0.5 / len(bent))
+        centres = scaled[np.linspace(0, len(scaled) - 1, min(_CENTRES, len(scaled))).astype(int)][
+            :, nonlinear
+        ]
+        self._kernels = Kernels(centres, 0.5 / len(nonlinear))
         # Nyström's map, under which a plain ridge is a Gaussian process.
         among = self._kernels(centres) + 1e-6 * np.eye(len(centres))
         self._whitener = np.linalg.inv(np.linalg.cholesky(among)).T
@@ -91,7 +97,7 @@ class Basis:
         scaled = self._scaler(terms)
         loose = self._loose(scaled)
         products = loose[:, self._left] * self._tight(scaled)[:, self._right]
-        return np.hstack([loose, products, self._kernels(scaled[:, self._bent]) @ self._whitener])
+        return np.hstack([loose, products, self._kernels(scaled[:, self._nonlinear]) @ self._whitener])
 
     def emit(self, graph: OnnxGraph, terms: str) -> str:
         scaled = self._scaler.emit(graph, terms)
@@ -101,7 +107,7 @@ class Basis:
             graph.op("Gather", loose, self._left, axis=1),
             graph.op("Gather", self._tight.emit(graph, scaled), self._right, axis=1),
         )
-        kernels = self._kernels.emit(graph, graph.op("Gather", scaled, self._bent, axis=1))
+        kernels = self._kernels.emit(graph, graph.op("Gather", scaled, self._nonlinear, axis=1))
         return graph.op("Concat", loose, products, graph.op("MatMul", kernels, self._whitener), axis=1)
 
     def variances(self, prior: Prior) -> Floats:
@@ -137,7 +143,7 @@ def _standard_terms(samples: Samples, memories: int) -> Affine:
 
 
 @dataclass(frozen=True)
-class Unwarp:
+class InverseTransform:
     """From fitted scales back to concentrations, a column for each candidate.
 
     The mean of the values one error above and below removes the bias of going back through a curve.
@@ -159,17 +165,17 @@ class Unwarp:
         return graph.op("Sub", graph.op("Div", graph.op("Add", *sides), 2.0), self.shift)
 
 
-def fit_candidates(samples: Samples, clock: Clock) -> tuple[Basis, Affine, Unwarp]:
+def fit_candidates(samples: Samples, clock: Clock) -> tuple[Basis, Affine, InverseTransform]:
     """Three stages that give a column for each of `CANDIDATES`."""
     basis = Basis(samples, clock)
     design, truth, width = basis(samples.terms), samples.truth, samples.roles.width
     spread = float(truth.std()) or 1.0
     # A first estimate of the concentration, for the wandering span to multiply.
-    felt = np.isin(np.arange(width), samples.roles.sensing + samples.roles.climate)
-    level = least_squares(design[:, :width] * felt, (truth - truth.mean()) / spread, ridge=0.01)
-    wander, last = _wander(samples.times_s)
-    spans = wander * level(design[:, :width])[:, None]
-    design = np.hstack([design, wander, spans, np.ones((len(truth), 1))])
+    used_inputs = np.isin(np.arange(width), samples.roles.sensing + samples.roles.climate)
+    level = least_squares(design[:, :width] * used_inputs, (truth - truth.mean()) / spread, ridge=0.01)
+    drift, last = _drift_terms(samples.times_s)
+    spans = drift * level(design[:, :width])[:, None]
+    design = np.hstack([design, drift, spans, np.ones((len(truth), 1))])
 
     age = (samples.times_s[-1] - samples.times_s) / (np.ptp(samples.times_s) or 1.0)
     step_s = float(np.median(np.diff(samples.times_s)))
@@ -177,15 +183,15 @@ def fit_candidates(samples: Samples, clock: Clock) -> tuple[Basis, Affine, Unwar
     shift = max(0.0, -float(truth.min())) + 0.3 * spread
     weights, offsets, errors = [], [], []
     for prior in CANDIDATES.values():
-        warped = (truth + shift) ** prior.power
-        centre, scale = warped.mean(), warped.std() or 1.0
+        transformed = (truth + shift) ** prior.power
+        centre, scale = transformed.mean(), transformed.std() or 1.0
         recency = 0.5 ** (age / prior.half_life)
         variances = np.concatenate([basis.variances(prior), np.full(2 * len(last), prior.drift), [100.0]])
         fitted, error = _robust_ridge(
             design,
-            (warped - centre) / scale,
+            (transformed - centre) / scale,
             variances,
-            recency / recency.mean() * independence * prior.trust,
+            recency / recency.mean() * independence * prior.data_weight,
         )
         fixed, zero, span, constant = np.split(scale * fitted, [-2 * len(last) - 1, -len(last) - 1, -1])
         fixed[:width] += (span @ last) * level.weights
@@ -193,10 +199,14 @@ def fit_candidates(samples: Samples, clock: Clock) -> tuple[Basis, Affine, Unwar
         offsets.append(centre + constant[0] + zero @ last + (span @ last) * level.offset)
         errors.append(scale * error)
     exponents = np.array([1 / prior.power for prior in CANDIDATES.values()])
-    return basis, Affine(np.array(weights).T, np.array(offsets)), Unwarp(exponents, np.array(errors), shift)
+    return (
+        basis,
+        Affine(np.array(weights).T, np.array(offsets)),
+        InverseTransform(exponents, np.array(errors), shift),
+    )
 
 
-def _wander(times_s: Floats) -> tuple[Floats, Floats]:
+def _drift_terms(times_s: Floats) -> tuple[Floats, Floats]:
     """Terms whose ridge is an Ornstein-Uhlenbeck process in time, and their values at the end."""
     days = (times_s - times_s[0]) / DAY_S
     knots = np.linspace(0, max(days[-1], 1e-3), int(np.clip(days[-1] + 1, 2, _KNOTS)))

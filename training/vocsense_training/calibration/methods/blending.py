@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vocsense_core.history import Clock, Floats
+from vocsense_core.terms import Clock, Floats
 from vocsense_training.calibration.methods.bayesian_ridge import CANDIDATES, fit_candidates
 from vocsense_training.calibration.methods.samples import Samples
 from vocsense_training.calibration.methods.stages import Affine, Chain, Limits, Stage, Sum

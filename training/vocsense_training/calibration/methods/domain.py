@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vocsense_core.history import Floats
+from vocsense_core.terms import Floats
 from vocsense_training.calibration.methods.samples import Samples
 from vocsense_training.calibration.methods.stages import Affine, Limits, Stage, least_squares
 from vocsense_training.onnx_graph import OnnxGraph
@@ -21,14 +21,16 @@ class Guarded:
     model: Stage
     physical: Affine
     edges: Affine
-    leash: tuple[float, float] | None = None  # the model may be this far from the physical value: a + b |it|
+    max_deviation: tuple[float, float] | None = (
+        None  # the model may be this far from the physical value: a + b |it|
+    )
 
     def __call__(self, terms: Floats) -> tuple[Floats, Floats]:
         """The value, and how far outside each row is."""
         learned, physical = self.model(terms), self.physical(terms)
         outside = self.edges(terms).max(axis=1)
-        if self.leash:
-            reach = self.leash[0] + self.leash[1] * np.abs(physical)
+        if self.max_deviation:
+            reach = self.max_deviation[0] + self.max_deviation[1] * np.abs(physical)
             outside = np.maximum(outside, np.abs(learned - physical) / reach - 1)
         outside = _SHARE(outside)
         share = outside * outside * (3 - 2 * outside)
@@ -38,8 +40,8 @@ class Guarded:
         op = graph.op
         learned, physical = self.model.emit(graph, terms), self.physical.emit(graph, terms)
         outside = op("ReduceMax", self.edges.emit(graph, terms), axes=[1], keepdims=0)
-        if self.leash:
-            reach = op("Add", op("Mul", op("Abs", physical), self.leash[1]), self.leash[0])
+        if self.max_deviation:
+            reach = op("Add", op("Mul", op("Abs", physical), self.max_deviation[1]), self.max_deviation[0])
             outside = op(
                 "Max", outside, op("Sub", op("Div", op("Abs", op("Sub", learned, physical)), reach), 1.0)
             )

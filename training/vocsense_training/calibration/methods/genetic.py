@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vocsense_core.history import Floats
+from vocsense_core.terms import Floats
 
 POPULATION = 20
 GENERATIONS = 50

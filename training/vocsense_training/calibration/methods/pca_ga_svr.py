@@ -8,7 +8,7 @@ import sklearn
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 
-from vocsense_core.history import Floats
+from vocsense_core.terms import Floats
 from vocsense_training.calibration.methods.genetic import Search, genetic_search
 from vocsense_training.calibration.methods.stages import Affine, Chain, normaliser, standardiser
 from vocsense_training.calibration.methods.svr import fit_svr, solver

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vocsense_core.history import Floats
+from vocsense_core.terms import Floats
 from vocsense_training.calibration.methods.stages import Chain, Sum, standardiser
 from vocsense_training.calibration.methods.stepwise import stepwise
 from vocsense_training.calibration.methods.svr import fit_svr

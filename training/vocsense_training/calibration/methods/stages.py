@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from vocsense_core.history import Floats
+from vocsense_core.terms import Floats
 from vocsense_training.onnx_graph import OnnxGraph
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import fdtrc
 
-from vocsense_core.history import Floats
+from vocsense_core.terms import Floats
 from vocsense_training.calibration.methods.stages import Affine, standardiser
 
 ENTER_P = 0.05

@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.svm import SVR
 
-from vocsense_core.history import Floats
+from vocsense_core.terms import Floats
 from vocsense_training.calibration.methods.stages import Affine, Chain, Kernels
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from vocsense_analysis import metrics
 from vocsense_core.calibrator import CalibratorCard, Input, Score
-from vocsense_core.history import Floats
+from vocsense_core.terms import Floats
 from vocsense_training.calibration.methods.domain import Guarded
 from vocsense_training.calibration.methods.samples import Samples
 from vocsense_training.calibration.methods.uncertainty import Band
@@ -19,12 +19,12 @@ from vocsense_training.wording import rounded
 if TYPE_CHECKING:
     from vocsense_training.calibration.methods.pca_ga_svr import PcaSvr
 
-MODEL, RAW, MEAN, DEAF = "model", "raw sensor", "training mean", "model without its signal"
-_CLEAR_WIN = 0.98  # a model that merely equals an alternative would win half the time by luck
+MODEL, RAW, MEAN, WITHOUT_SIGNAL = "model", "raw sensor", "training mean", "model without its signal"
+_WINNING_RATIO = 0.98  # a model that merely equals an alternative would win half the time by luck
 
 
 @dataclass(frozen=True)
-class Trial:
+class Validation:
     """Values for rows that their fit had not seen. A row comes once for each fold that reaches it."""
 
     rows: NDArray[np.intp]
@@ -34,10 +34,10 @@ class Trial:
         truth = samples.truth[self.rows]
         return {name: score(truth, values) for name, values in self.values.items()}
 
-    def once(self) -> "Trial":
+    def once(self) -> "Validation":
         """Each row from the first fold that reaches it, which is the one trained longest before."""
         rows, first = np.unique(self.rows, return_index=True)
-        return Trial(rows, {name: values[first] for name, values in self.values.items()})
+        return Validation(rows, {name: values[first] for name, values in self.values.items()})
 
 
 @dataclass(frozen=True)
@@ -48,16 +48,18 @@ class Trained:
     band: Band
     refit: Callable[[Samples], Guarded]  # the same method and settings on other rows
     samples: Samples
-    trial: Trial
+    validation: Validation
     weather: dict[str, Floats]  # humidity and temperature for each sample, by header
     utc_offset_s: int = 0
     pca: "PcaSvr | None" = None
-    contest: dict[str, dict[str, float]] = field(default_factory=dict)  # of windows: RMSE by model and test
+    candidate_errors: dict[str, dict[str, float]] = field(
+        default_factory=dict
+    )  # of windows: RMSE by model and test
 
 
-def join_folds(folds: list[tuple[NDArray[np.intp], dict[str, Floats]]]) -> Trial:
+def join_folds(folds: list[tuple[NDArray[np.intp], dict[str, Floats]]]) -> Validation:
     values = {name: np.concatenate([fold[name] for _, fold in folds]) for name in folds[0][1]}
-    return Trial(np.concatenate([rows for rows, _ in folds]), values)
+    return Validation(np.concatenate([rows for rows, _ in folds]), values)
 
 
 def score(truth: Floats, values: Floats) -> Score:
@@ -69,14 +71,14 @@ def gate(scores: dict[str, Score]) -> tuple[bool, str]:
     """Whether the model beats every plain alternative on later data, and a sentence that says so."""
     own = scores[MODEL].rmse
     plain = {name: scores[name].rmse for name in (RAW, MEAN) if name in scores}
-    lost = {name: rmse for name, rmse in plain.items() if not own < _CLEAR_WIN * rmse}
+    lost = {name: rmse for name, rmse in plain.items() if not own < _WINNING_RATIO * rmse}
     listed = " and ".join(f"the {name} ({rounded(rmse)})" for name, rmse in (lost or plain).items())
     if lost:
         return False, f"On later data its RMSE of {rounded(own)} does not clearly beat {listed}."
-    if DEAF in scores and not own < _CLEAR_WIN * scores[DEAF].rmse:
+    if WITHOUT_SIGNAL in scores and not own < _WINNING_RATIO * scores[WITHOUT_SIGNAL].rmse:
         return False, (
             "On later data it does as well without the sensor's own signal (RMSE "
-            f"{rounded(scores[DEAF].rmse)} against {rounded(own)}), so it would not see a rise."
+            f"{rounded(scores[WITHOUT_SIGNAL].rmse)} against {rounded(own)}), so it would not see a rise."
         )
     return True, f"On later data its RMSE of {rounded(own)} beats {listed}."
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vocsense_core.history import Floats
+from vocsense_core.terms import Floats
 from vocsense_training.calibration.methods.samples import Samples
 from vocsense_training.calibration.methods.stages import Affine, Chain, Limits, standardiser
 from vocsense_training.onnx_graph import OnnxGraph

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vocsense_core.history import Floats
+from vocsense_core.terms import Floats
 from vocsense_core.times import DAY_S
 from vocsense_training.calibration.data.pairing import Colocation
 from vocsense_training.calibration.reports.standards import goal_of
@@ -16,7 +16,7 @@ _WIDEST_ZONE_S = 14 * 3600
 
 def check(found: Colocation) -> list[str]:
     return [
-        *_off_the_clock(found),
+        *_irregular_times(found),
         *_clock_offset(found),
         *step_findings(found),
         *_stuck(found),
@@ -91,15 +91,15 @@ def _clock_offset(found: Colocation) -> list[str]:
     ]
 
 
-def _off_the_clock(found: Colocation) -> list[str]:
+def _irregular_times(found: Colocation) -> list[str]:
     clock, times = found.clock, found.reference.known_s
     if len(times) < 2 or np.median(np.diff(times)) < 0.75 * clock.interval_s:
         return []
-    astray = np.abs(((times - clock.phase_s) / clock.interval_s + 0.5) % 1 - 0.5) > 0.1
-    if astray.mean() < 0.05:
+    irregular = np.abs(((times - clock.phase_s) / clock.interval_s + 0.5) % 1 - 0.5) > 0.1
+    if irregular.mean() < 0.05:
         return []
     return [
-        f"{astray.mean():.0%} of the reference's times are off its step of {clock.interval_s / 60:g} min, "
+        f"{irregular.mean():.0%} of the reference's times are off its step of {clock.interval_s / 60:g} min, "
         "and are paired with the nearest interval; --interval sets a longer one."
     ]
 

@@ -9,7 +9,7 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 from vocsense_analysis.metrics import rmse
-from vocsense_core.history import Floats
+from vocsense_core.terms import Floats
 from vocsense_training.calibration.methods import blending
 from vocsense_training.calibration.methods.samples import Samples
 from vocsense_training.calibration.methods.sra_svr import fit_automatic_svr, fit_sra_svr
@@ -45,7 +45,7 @@ def split(samples: Samples) -> tuple[Samples, Samples]:
     return samples[:cut], samples[cut:].thinned(blending.MOST_ROWS)
 
 
-def rivals(trained: Trained) -> tuple[dict[str, Floats], dict[str, Floats]]:
+def baselines(trained: Trained) -> tuple[dict[str, Floats], dict[str, Floats]]:
     """Values on the later part of `split`: the paper's comparison, and the candidates of a blend."""
     seen, later = split(trained.samples)
     few = seen.thinned(_MOST_ROWS)

@@ -9,17 +9,17 @@ from vocsense_analysis import metrics
 from vocsense_analysis.report import Report
 from vocsense_analysis.tables import header
 from vocsense_core.errors import VocsenseError
-from vocsense_core.history import Floats
 from vocsense_core.models import model_id
+from vocsense_core.terms import Floats
 from vocsense_core.units import UG_M3
 from vocsense_training.calibration.methods.stepwise import stepwise
-from vocsense_training.calibration.methods.trained import MODEL, RAW, Trained, Trial
+from vocsense_training.calibration.methods.trained import MODEL, RAW, Trained, Validation
 from vocsense_training.calibration.reports import comparison, plots, standards, summary
 from vocsense_training.wording import rounded
 
 
 def build_report(trained: Trained, box: str) -> Report:
-    card, later = trained.card, trained.trial.once()
+    card, later = trained.card, trained.validation.once()
     report = Report(f"Calibration of {card.target}", f"{box}{', from simulated data' * card.simulated}")
     (report.text if card.passed else report.warning)(summary.gate_text(card))
     report.facts(summary.facts(card, model_id(trained.data)))
@@ -49,7 +49,7 @@ def _scores(truth: Floats, values: dict[str, Floats]) -> pd.DataFrame:
     return pd.DataFrame(table).rename_axis("Method")
 
 
-def _later_data(report: Report, trained: Trained, later: Trial) -> None:
+def _later_data(report: Report, trained: Trained, later: Validation) -> None:
     card, samples, label = trained.card, trained.samples, _label(trained)
     truth, values = samples.truth[later.rows], later.values[MODEL]
     report.heading("On later data")
@@ -58,7 +58,7 @@ def _later_data(report: Report, trained: Trained, later: Trial) -> None:
         "that follow. The table pools those folds. The plots show each row once, from the oldest fit that "
         "reaches it. The model in the file was then fitted to all the rows."
     )
-    report.table(_scores(samples.truth[trained.trial.rows], trained.trial.values))
+    report.table(_scores(samples.truth[trained.validation.rows], trained.validation.values))
     uncertainty = trained.band(values, 0 * values, 0 * values)
     report.text(
         f"The stated 95 % uncertainty is ±{rounded(uncertainty.mean())} on average. It is set from these "
@@ -107,7 +107,7 @@ def _by_decade(truth: Floats, values: dict[str, Floats]) -> pd.DataFrame:
     )
 
 
-def _standards(report: Report, trained: Trained, later: Trial) -> None:
+def _standards(report: Report, trained: Trained, later: Validation) -> None:
     card, samples = trained.card, trained.samples
     report.heading("Performance standards")
     if not card.clock or card.target not in standards.EPA | standards.CEN:
@@ -168,7 +168,7 @@ def _cen(report: Report, pairs: standards.Pairs) -> None:
 
 def _methods(report: Report, trained: Trained) -> None:
     seen, later = comparison.split(trained.samples)
-    named, candidates = comparison.rivals(trained)
+    named, candidates = comparison.baselines(trained)
     report.heading("Beside other methods")
     report.text(
         f"Each is fitted to the first {len(seen)} rows and scored on the rest. The dotted rings are centred "
@@ -177,12 +177,12 @@ def _methods(report: Report, trained: Trained) -> None:
     )
     report.figure(plots.taylor(later.truth, named, candidates))
     report.table(_scores(later.truth, named | {f"candidate: {name}": v for name, v in candidates.items()}))
-    if trained.contest:
+    if trained.candidate_errors:
         report.text(
             "A learned model is kept only if it beats the compensated voltage in every column: RMSE on the "
             "later windows, on a band of humidity that the fit had not seen, and with the lamp 3 % off its "
             "span."
-        ).table(pd.DataFrame(trained.contest).T.rename_axis("Candidate"))
+        ).table(pd.DataFrame(trained.candidate_errors).T.rename_axis("Candidate"))
     if trained.pca and trained.pca.search:
         penalty, gamma = 10**trained.pca.search.genes
         report.text(

@@ -10,7 +10,7 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from vocsense_analysis.report import COLOURS
-from vocsense_core.history import Floats
+from vocsense_core.terms import Floats
 from vocsense_training.calibration.methods.genetic import Search
 from vocsense_training.calibration.reports.comparison import LearningCurve
 

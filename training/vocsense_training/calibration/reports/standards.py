@@ -11,7 +11,7 @@ import pandas as pd
 
 from vocsense_analysis import metrics
 from vocsense_core.errors import VocsenseError
-from vocsense_core.history import Floats
+from vocsense_core.terms import Floats
 from vocsense_core.units import PPB, UG_M3, conversion
 
 _FEWEST_MEANS = 5

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta, timezone
 
 import numpy as np
 
-from vocsense_core.history import Floats
+from vocsense_core.terms import Floats
 from vocsense_core.times import DAY_S
 from vocsense_training.calibration.data.pairing import Colocation
 from vocsense_training.calibration.methods.stages import least_squares

@@ -10,7 +10,7 @@ from vocsense_edge.journal import Journal
 from vocsense_edge.state import StateFile
 
 
-class Logbook:
+class RoutineLog:
     def __init__(self, state: StateFile, journal: Journal) -> None:
         self._state, self._journal = state, journal
 
@@ -31,7 +31,7 @@ class Logbook:
             opened,
             start_ms=min(start_ms, now.time_ms),
             end_ms=now.time_ms,
-            clock_trusted=self._journal.keeper.trusted,
+            clock_trusted=self._journal.timekeeper.trusted,
             boot=now.boot,
             end_uptime_ms=now.uptime_ms,
         )
@@ -39,9 +39,9 @@ class Logbook:
     def unfiled_with(self, record: Routine) -> tuple[Routine, ...]:
         return (*self._unfiled_but(record), record)
 
-    def file(self, record: Routine) -> None:
-        if self._journal.file(record):
-            self._state.note(unfiled=self._unfiled_but(record))
+    def submit(self, record: Routine) -> None:
+        if self._journal.send_now(record):
+            self._state.save_or_defer(unfiled=self._unfiled_but(record))
 
     def _unfiled_but(self, record: Routine) -> tuple[Routine, ...]:
-        return tuple(other for other in self._state.now.unfiled if other.id != record.id)
+        return tuple(other for other in self._state.current.unfiled if other.id != record.id)

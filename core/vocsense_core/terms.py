@@ -32,25 +32,25 @@ class Clock(msgspec.Struct, frozen=True, kw_only=True):
         return intervals * self.interval_s + self.phase_s
 
 
-class Past(msgspec.Struct, kw_only=True):
-    """All that `History` remembers. Each list holds sums for the inputs, then their weights."""
+class TermState(msgspec.Struct, kw_only=True):
+    """All that `TermBuilder` remembers. Each list holds sums for the inputs, then their weights."""
 
     interval: float
     current: list[float]
     memories: list[list[float]]  # up to the start of `interval`
 
 
-class History:
+class TermBuilder:
     """`centre` stands in for an input that is missing, and `limits` bound what is remembered of each."""
 
-    def __init__(self, clock: Clock, centre: Floats, limits: Floats, past: Past | None = None) -> None:
+    def __init__(self, clock: Clock, centre: Floats, limits: Floats, past: TermState | None = None) -> None:
         self._clock, self._centre, self._limits, self.past = clock, centre, limits, past
 
     def terms(self, times_s: Floats, inputs: Floats) -> Floats:
         """A row of terms, without NaN, for each row of inputs. Time must not run backwards."""
         clock, known = self._clock, np.isfinite(inputs)
         intervals = clock.interval(times_s)
-        memories = self._remember(intervals, inputs, known) if clock.memories_s else []
+        memories = self._memory_sums(intervals, inputs, known) if clock.memories_s else []
         # The recent past is a better guess than the centre, until it has faded.
         filled = np.where(known, inputs, _mean(memories[-1], self._centre) if memories else self._centre)
         # With no past to go on, the air has been as it is now.
@@ -61,13 +61,15 @@ class History:
             columns += [np.sin(angles), np.cos(angles)]
         return np.hstack(columns)
 
-    def _remember(self, intervals: Floats, inputs: Floats, known: NDArray[np.bool_]) -> list[Floats]:
+    def _memory_sums(self, intervals: Floats, inputs: Floats, known: NDArray[np.bool_]) -> list[Floats]:
         """For each memory and row, the weighted sums and the weights of the intervals before the row's."""
         width = inputs.shape[1]
         past = self.past
         if past is None or past.interval > intervals[0]:
             empty = [0.0] * (2 * width)
-            past = Past(interval=intervals[0], current=empty, memories=[empty] * len(self._clock.memories_s))
+            past = TermState(
+                interval=intervals[0], current=empty, memories=[empty] * len(self._clock.memories_s)
+            )
         intervals = np.append(past.interval, intervals)
         rows = np.vstack([past.current, np.hstack([np.where(known, inputs, 0.0), known])])
         opens = np.append(True, intervals[1:] != intervals[:-1])
@@ -78,8 +80,8 @@ class History:
         memories = []
         for memory_s, before in zip(self._clock.memories_s, past.memories, strict=True):
             rate = self._clock.interval_s / memory_s
-            memories.append(_fade(rate * (distinct - distinct[0]), ended * np.expm1(rate), before))
-        self.past = Past(
+            memories.append(_decayed_sums(rate * (distinct - distinct[0]), ended * np.expm1(rate), before))
+        self.past = TermState(
             interval=float(distinct[-1]),
             current=totals[-1].tolist(),
             memories=[sums[-1].tolist() for sums in memories],
@@ -93,7 +95,7 @@ def _mean(sums: Floats, prior: Floats) -> Floats:
     return (sums[:, :width] + _PRIOR_WEIGHT * prior) / (sums[:, width:] + _PRIOR_WEIGHT)
 
 
-def _fade(ages: Floats, added: Floats, first: Sequence[float]) -> Floats:
+def _decayed_sums(ages: Floats, added: Floats, first: Sequence[float]) -> Floats:
     """`out[0] = first` and `out[i + 1] = (out[i] + added[i]) * exp(ages[i] - ages[i + 1])`."""
     out = np.empty((len(ages), len(first)))
     out[0] = first

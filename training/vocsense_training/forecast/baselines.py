@@ -27,7 +27,7 @@ _LEAST_ROWS = 100
 Predictor = Callable[[Array, Array], Array]
 
 
-def rival_forecasts(
+def baseline_forecasts(
     recipe: Recipe, history: NetworkHistory, run: Backtest, rows: Array, columns: list[int], advance: Advance
 ) -> dict[str, Array]:
     """For some rows and horizons of a backtest, fitted to the hours before it; none if those are few."""
@@ -37,13 +37,13 @@ def rival_forecasts(
     if np.isfinite(recipe.target.valid(before)).sum() < _LEAST_ROWS:
         return {}
     table = LagTable.draw(Examples(recipe, history.until(first - 1)), max(ROWS.values()))
-    if min(len(table.answered(column, first)) for column in columns) < _LEAST_ROWS:
+    if min(len(table.with_target(column, first)) for column in columns) < _LEAST_ROWS:
         return {}
     lags, convolved = _inputs(recipe, history, run.origin[rows], run.station[rows])
     found = {name: np.empty((len(rows), len(columns))) for name in ROWS}
     for place, column in enumerate(columns):
         for name, most in ROWS.items():
-            known = table.answered(column, first, most)
+            known = table.with_target(column, first, most)
             predict = _fit(name, table.lags[known], table.convolved[known], table.later[known, column])
             found[name][:, place] = recipe.target.decode(predict(lags, convolved))
         advance(1 / len(columns))

@@ -14,7 +14,7 @@ _FEW = 50  # samples, below which plain Python is quicker than numpy
 _SHORT_S = 5.0  # a stretch that a sound device can miss
 
 
-class Stretch(NamedTuple):
+class Segment(NamedTuple):
     """One signal over one stretch of time."""
 
     mean: float
@@ -24,28 +24,28 @@ class Stretch(NamedTuple):
     samples: Floats
 
 
-MISSING = Stretch(math.nan, math.nan, math.nan, int(Flag.FAULT), np.empty(0))
+MISSING = Segment(math.nan, math.nan, math.nan, int(Flag.FAULT), np.empty(0))
 
 
-class Intake:
-    def __init__(self, signals: Mapping[str, Signal], stretch_s: float) -> None:
+class SampleBuffer:
+    def __init__(self, signals: Mapping[str, Signal], segment_s: float) -> None:
         self._waiting: dict[str, list[Trace]] = {name: [] for name in signals}
         # A device slower than the stretches stands until it is next due. Any other is missing at once.
-        self._stands_s = {
-            name: 2 / signal.rate_hz + 1 if stretch_s < max(1 / signal.rate_hz, _SHORT_S) else 0.0
+        self._hold_s = {
+            name: 2 / signal.rate_hz + 1 if segment_s < max(1 / signal.rate_hz, _SHORT_S) else 0.0
             for name, signal in signals.items()
         }
-        self._last: dict[str, tuple[float, Stretch]] = {}
+        self._last: dict[str, tuple[float, Segment]] = {}
 
     def add(self, traces: Mapping[str, Trace]) -> None:
         for name, trace in traces.items():
             self._waiting[name].append(trace)
 
-    def cut(self, until_s: float) -> dict[str, Stretch]:
+    def cut(self, until_s: float) -> dict[str, Segment]:
         """Every signal up to this time. Later samples wait for the next cut."""
         return {name: self._cut(name, waiting, until_s) for name, waiting in self._waiting.items()}
 
-    def _cut(self, name: str, waiting: list[Trace], until_s: float) -> Stretch:
+    def _cut(self, name: str, waiting: list[Trace], until_s: float) -> Segment:
         if waiting:
             trace = (
                 waiting[0] if len(waiting) == 1 else Trace(*map(np.concatenate, zip(*waiting, strict=True)))
@@ -56,14 +56,14 @@ class Intake:
                 waiting.append(Trace._make(column[count:] for column in trace))
                 trace = Trace._make(column[:count] for column in trace)
             if len(trace.times):
-                stretch = _summary(name, trace)
-                self._last[name] = trace.times[-1], stretch
-                return stretch
-        heard_s, stretch = self._last.get(name, (-math.inf, MISSING))
-        return stretch if until_s - heard_s <= self._stands_s[name] else MISSING
+                segment = _summary(name, trace)
+                self._last[name] = trace.times[-1], segment
+                return segment
+        heard_s, segment = self._last.get(name, (-math.inf, MISSING))
+        return segment if until_s - heard_s <= self._hold_s[name] else MISSING
 
 
-def _summary(name: str, trace: Trace) -> Stretch:
+def _summary(name: str, trace: Trace) -> Segment:
     samples = trace.values
     flags = int(np.bitwise_or.reduce(trace.flags))
     if len(samples) > _FEW:
@@ -73,4 +73,4 @@ def _summary(name: str, trace: Trace) -> Stretch:
         mean, low, high = sum(listed) / len(listed), min(listed), max(listed)
     if name == "wind_direction" and low != high:
         mean = float(np.angle(np.exp(1j * np.radians(samples)).sum(), deg=True)) % 360
-    return Stretch(mean, low, high, flags, samples)
+    return Segment(mean, low, high, flags, samples)

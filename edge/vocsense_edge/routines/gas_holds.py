@@ -18,20 +18,22 @@ _OUT_OF_THE_FLOW = ("pressure", "wind_speed", "wind_direction")
 _NOT_AIR = int(Flag.FAULT | Flag.CALIBRATING)
 
 
-class Holding:
+class GasHolds:
     def __init__(self, config: BoxConfig, meter: Meter, state: StateFile, journal: Journal) -> None:
         self._settings, self._meter, self._state, self._journal = config.routines, meter, state, journal
         self.ambient = {name: deque[float](maxlen=_AMBIENT_S // config.period_s) for name in meter.gauges}
         self.clearing: dict[str, Clearing] = {}
-        if state.now.holds.keys() - meter.gauges.keys():
-            state.note(holds={name: hold for name, hold in state.now.holds.items() if name in meter.gauges})
-        for name, hold in state.now.holds.items():
+        if state.current.holds.keys() - meter.gauges.keys():
+            state.save_or_defer(
+                holds={name: hold for name, hold in state.current.holds.items() if name in meter.gauges}
+            )
+        for name, hold in state.current.holds.items():
             zero_mv, mv_per_ppb = meter.gauges[name].scale
             self.start_clearing(name, hold.applied_ppb, zero_mv + hold.applied_ppb * mv_per_ppb)
 
     def held(self) -> list[str]:
         """All gases, since cells answer to each other's and a cap leaks."""
-        holds = self._state.now.holds.values()
+        holds = self._state.current.holds.values()
         if not holds:
             return []
         shared = any(hold.shared for hold in holds)
@@ -39,12 +41,12 @@ class Holding:
         return [name for name in units if units[name] == PPB or (shared and name not in _OUT_OF_THE_FLOW)]
 
     def new_hold(self, name: str, applied_ppb: float, *, shared: bool) -> Hold:
-        earlier, seen = self._state.now.holds.get(name), self.ambient[name]
+        earlier, seen = self._state.current.holds.get(name), self.ambient[name]
         ambient_mv = earlier.ambient_mv if earlier else quantile(seen, 0.5) if seen else None
         return Hold(ambient_mv=ambient_mv, applied_ppb=applied_ppb, shared=shared)
 
     def start_clearing(self, name: str, last_ppb: float, highest_mv: float) -> None:
-        gauge, hold = self._meter.gauges[name], self._state.now.holds[name]
+        gauge, hold = self._meter.gauges[name], self._state.current.holds[name]
         zero_mv, mv_per_ppb = gauge.scale
         ambient_mv = hold.ambient_mv
         if hold.applied_ppb:  # the gas may have been let in before the routine began, and taken for the air
@@ -66,8 +68,8 @@ class Holding:
             signal_mv = math.nan if flags[name] & Flag.FAULT else self._meter.gauges[name].latest_mv
             if clearing.cleared(end_s, signal_mv) or overdue:
                 del self.clearing[name]
-                self._state.note(
-                    holds={other: h for other, h in self._state.now.holds.items() if other != name}
+                self._state.save_or_defer(
+                    holds={other: h for other, h in self._state.current.holds.items() if other != name}
                 )
                 if overdue:
                     text = f"{name} is not back where it was before the gas; its readings count again."

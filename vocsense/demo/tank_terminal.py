@@ -51,9 +51,9 @@ class Terminal:
         time = np.array(times_s, np.float64, ndmin=1)[:, None]
         sun = _sun(time)
         speed, direction = _wind(time)
-        stagnation = np.exp(0.3 * _wander(time, 5, 20, 200) - 0.3 * sun) * (2.6 / speed) ** 0.4
-        local = 1 + 0.03 * _wander(time + 977 * np.arange(len(self.points)), 6, 0.05, 6)
-        breathing = 0.35 * np.exp(0.5 * sun + 0.2 * _wander(time, 7, 2, 60))
+        stagnation = np.exp(0.3 * _smooth_noise(time, 5, 20, 200) - 0.3 * sun) * (2.6 / speed) ** 0.4
+        local = 1 + 0.03 * _smooth_noise(time + 977 * np.arange(len(self.points)), 6, 0.05, 6)
+        breathing = 0.35 * np.exp(0.5 * sun + 0.2 * _smooth_noise(time, 7, 2, 60))
         leaking = self._leak_g_s * np.clip((time - self._leak_s) / 300, 0, 1)
         plumes = breathing * self._plume(_VENTS, speed, direction) + leaking * self._plume(
             self._leak, speed, direction
@@ -62,10 +62,10 @@ class Terminal:
         air = {
             "voc": 22 * stagnation * local + plumes,
             "no2": no2,
-            "o3": np.maximum(38 + 12 * sun + 5 * _wander(time, 8, 10, 100) - 0.7 * no2, 1),
-            "pm25": 9 * stagnation * np.exp(0.2 * _wander(time, 9, 6, 100)) * local,
-            "temperature": 15 + 5 * sun + 2.5 * _wander(time, 10, 30, 300) + local,
-            "humidity": np.clip(62 - 13 * sun + 6 * _wander(time, 11, 10, 200), 20, 88) - local,
+            "o3": np.maximum(38 + 12 * sun + 5 * _smooth_noise(time, 8, 10, 100) - 0.7 * no2, 1),
+            "pm25": 9 * stagnation * np.exp(0.2 * _smooth_noise(time, 9, 6, 100)) * local,
+            "temperature": 15 + 5 * sun + 2.5 * _smooth_noise(time, 10, 30, 300) + local,
+            "humidity": np.clip(62 - 13 * sun + 6 * _smooth_noise(time, 11, 10, 200), 20, 88) - local,
             "wind_speed": speed,
             "wind_direction": direction % 360,
         }
@@ -101,14 +101,14 @@ def _sun(time_s: Floats) -> Floats:
 
 def _wind(time: Floats) -> tuple[Floats, Floats]:
     speed = 2.6 * np.exp(
-        0.25 * _sun(time) + 0.3 * _wander(time, 1, 8, 120) + 0.08 * _wander(time, 2, 0.02, 0.3)
+        0.25 * _sun(time) + 0.3 * _smooth_noise(time, 1, 8, 120) + 0.08 * _smooth_noise(time, 2, 0.02, 0.3)
     )
-    direction = 235 + 70 * _wander(time, 3, 12, 200) + 9 * _wander(time, 4, 0.03, 1)
+    direction = 235 + 70 * _smooth_noise(time, 3, 12, 200) + 9 * _smooth_noise(time, 4, 0.03, 1)
     return speed, direction
 
 
-def _wander(time_s: Floats, seed: int, shortest_h: float, longest_h: float) -> Floats:
+def _smooth_noise(time_s: Floats, seed: int, shortest_h: float, longest_h: float) -> Floats:
     """Smooth noise of unit variance, the same whenever it is asked for."""
-    chance = np.random.default_rng(seed)
-    periods_s = 3600 * np.geomspace(shortest_h, longest_h, 8) * chance.uniform(0.9, 1.1, 8)
-    return np.sin(2 * np.pi * (time_s[..., None] / periods_s + chance.random(8))).sum(axis=-1) / 2
+    rng = np.random.default_rng(seed)
+    periods_s = 3600 * np.geomspace(shortest_h, longest_h, 8) * rng.uniform(0.9, 1.1, 8)
+    return np.sin(2 * np.pi * (time_s[..., None] / periods_s + rng.random(8))).sum(axis=-1) / 2

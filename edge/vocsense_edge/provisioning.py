@@ -52,7 +52,7 @@ shared_manifold = false
 _KEYS = ("box", "host", "port", "tls")
 
 
-def found_box(folder: BoxFolder, enrolment: Enrolment, *, simulated: bool = False) -> bool:
+def provision_box(folder: BoxFolder, enrolment: Enrolment, *, simulated: bool = False) -> bool:
     """Make the folder, or give an existing box a new enrolment and leave the rest. True for a new one."""
     tls = bool(enrolment.certificate)
     values = dict(zip(_KEYS, (enrolment.box, enrolment.host, enrolment.port, tls), strict=True))
@@ -67,7 +67,7 @@ def found_box(folder: BoxFolder, enrolment: Enrolment, *, simulated: bool = Fals
                 "tls = false\n# Remove the # to send without TLS.\n# allow_plain_text = true\n",
             )
     else:
-        text = _enrolled_again(folder, values)
+        text = _reenrolled_config(folder, values)
     keys = {"authority": enrolment.authority, "certificate": enrolment.certificate, "key": enrolment.key}
     if tls:
         with tempfile.TemporaryDirectory() as scratch:  # keys that work are not replaced by ones that do not
@@ -92,7 +92,7 @@ def found_box(folder: BoxFolder, enrolment: Enrolment, *, simulated: bool = Fals
     return new
 
 
-def _enrolled_again(folder: BoxFolder, values: dict[str, object]) -> str:
+def _reenrolled_config(folder: BoxFolder, values: dict[str, object]) -> str:
     old = load_config(folder)
     if old.box != values["box"] and folder.outbox.exists():
         raise VocsenseError(

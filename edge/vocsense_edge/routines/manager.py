@@ -13,13 +13,13 @@ from vocsense_edge.config import BoxConfig
 from vocsense_edge.control import Finished, Replace, Request
 from vocsense_edge.journal import Journal
 from vocsense_edge.measuring.gauges import Gauge
-from vocsense_edge.measuring.intake import Stretch
 from vocsense_edge.measuring.meter import Meter, scale_id
-from vocsense_edge.routines.holding import Holding
-from vocsense_edge.routines.logbook import Logbook
+from vocsense_edge.measuring.sample_buffer import Segment
+from vocsense_edge.routines.gas_holds import GasHolds
 from vocsense_edge.routines.maintenance import Maintenance
 from vocsense_edge.routines.procedure import Procedure
 from vocsense_edge.routines.readiness import check_gases, check_sensor
+from vocsense_edge.routines.routine_log import RoutineLog
 from vocsense_edge.routines.verdict import Rules, Verdict
 from vocsense_edge.state import Sensor, StateFile
 
@@ -28,29 +28,29 @@ _NO_RESPONSE = 0.1  # of the sensitivity in force
 _CUT_SHORT = "The box lost power, or its daemon was stopped."
 
 
-class Workshop:
+class RoutineManager:
     def __init__(self, config: BoxConfig, meter: Meter, state: StateFile, journal: Journal) -> None:
         self.procedure: Procedure | None = None
         self._settings, self._meter, self._state, self._journal = config.routines, meter, state, journal
         self._shared = config.routines.shared_manifold or config.simulated  # simulated gas is the whole air
         for name, gauge in meter.gauges.items():
-            self._notice_changed_config(gauge)
+            self._reset_if_config_changed(gauge)
             if warming := state.sensor(name).warming:
                 gauge.warm_at_s = max(gauge.warm_at_s, journal.monotonic_of(warming))
-        meter.arrange(state.now.sensors)
-        self._logbook = Logbook(state, journal)
-        self._holding = Holding(config, meter, state, journal)
-        self.maintenance = Maintenance(state, journal, self._logbook)
-        for record in state.now.unfiled:
+        meter.configure(state.current.sensors)
+        self._routine_log = RoutineLog(state, journal)
+        self._holds = GasHolds(config, meter, state, journal)
+        self.maintenance = Maintenance(state, journal, self._routine_log)
+        for record in state.current.unfiled:
             if not (record.kind == "maintenance" and self.maintenance.under_way):
-                self._logbook.file(record)
+                self._routine_log.submit(record)
 
     @property
     def activity(self) -> str:
         now, doing = self._journal.now(), []
         if self.procedure:
             doing.append(f"{self.procedure.request.kind} of {self.procedure.gauge.quantity}")
-        doing += [f"waiting for gas to clear from {name}" for name in self._holding.clearing]
+        doing += [f"waiting for gas to clear from {name}" for name in self._holds.clearing]
         if self.maintenance.under_way:
             doing.append(f"maintenance for {math.ceil((self.maintenance.until_s - now) / 60)} min more")
         for name, gauge in self._meter.gauges.items():
@@ -65,33 +65,33 @@ class Workshop:
         """For the period that starts then."""
         common = Flag.MAINTENANCE.value if start_s < self.maintenance.until_s else 0
         flags = dict.fromkeys(self._meter.units, common)
-        for name in self._holding.held():
+        for name in self._holds.held():
             flags[name] |= Flag.CALIBRATING.value
         for name, due_ms in self.checks_due_ms().items():
             flags[name] |= Flag.CALIBRATION_OVERDUE.value if time_ms >= due_ms else 0
         return flags
 
     def checks_due_ms(self) -> dict[str, int]:
-        sensors = self._state.now.sensors
+        sensors = self._state.current.sensors
         due = {name: self._due_ms(sensors[name]) for name in self._meter.gauges if name in sensors}
         return {name: due_ms for name, due_ms in due.items() if due_ms is not None}
 
     def after_period(self, end_s: float, flags: Mapping[str, int]) -> None:
-        self._holding.after_period(end_s, flags)
+        self._holds.after_period(end_s, flags)
         self.maintenance.expire(end_s)
 
-    def anchored(self, anchor: Anchor) -> None:
+    def on_clock_sync(self, anchor: Anchor) -> None:
         """Date the checks that were made in this boot before its clock was right."""
-        sensors = dict(self._state.now.sensors)
+        sensors = dict(self._state.current.sensors)
         for name, sensor in sensors.items():
             if (last := sensor.checked) and last.boot == anchor.boot:
                 time_ms = anchor.time_ms - (anchor.uptime_ms - last.uptime_ms)
                 sensors[name] = replace(sensor, checked=replace(last, time_ms=time_ms))
-        self._state.note(anchor=anchor, sensors=sensors)
-        self.maintenance.anchored()
+        self._state.save_or_defer(anchor=anchor, sensors=sensors)
+        self.maintenance.on_clock_sync()
 
     def ready_gauge(self, kind: str, quantity: str) -> Gauge:
-        gauge = self._free_gauge(quantity)
+        gauge = self._idle_gauge(quantity)
         check_sensor(kind, gauge, self._journal.now())
         no2 = self._meter.gauges.get("no2")
         if quantity == "o3" and self._shared and no2 and not no2.zeroed:
@@ -104,27 +104,27 @@ class Workshop:
         check_gases(request, zero_limit_ppb, self._journal.time_ms())
         # A capture is of humid air, which the humidity sensor has to share for a model to learn from it.
         shared = self._shared or request.kind == "capture"
-        hold = self._holding.new_hold(name, max(gas.ppb for gas in request.gases), shared=shared)
-        record = self._logbook.opened(
-            request.kind, self._meter.described(name), request.technician, request.note
+        hold = self._holds.new_hold(name, max(gas.ppb for gas in request.gases), shared=shared)
+        record = self._routine_log.opened(
+            request.kind, self._meter.quantity_of(name), request.technician, request.note
         )
         self._record = replace(record, cylinder=request.cylinder, cylinder_expiry=request.expiry)
-        unfiled = self._logbook.unfiled_with(replace(self._record, outcome="aborted", note=_CUT_SHORT))
-        self._state.change(holds=self._state.now.holds | {name: hold}, unfiled=unfiled)
-        self._holding.clearing.pop(name, None)
+        unfiled = self._routine_log.unfiled_with(replace(self._record, outcome="aborted", note=_CUT_SHORT))
+        self._state.save(holds=self._state.current.holds | {name: hold}, unfiled=unfiled)
+        self._holds.clearing.pop(name, None)
         percent = settings.check_limit_percent if request.kind == "check" else settings.span_limit_percent
         stable_s = settings.stable_s or max(60.0, 1.5 * gauge.t90_s)
         rules = Rules(zero_limit_ppb, percent / 100, stable_s, settings.patience_s, hold.ambient_mv)
         self.procedure = Procedure(request, gauge, rules, self._journal.now())
         return self.procedure
 
-    def feed(self, now: float, raw: Mapping[str, Stretch]) -> None:
+    def feed(self, now: float, raw: Mapping[str, Segment]) -> None:
         if procedure := self.procedure:
-            shared = self._state.now.holds[procedure.gauge.quantity].shared
+            shared = self._state.current.holds[procedure.gauge.quantity].shared
             procedure.feed(now, *self._meter.signal_under_gas(procedure.gauge, raw, shared=shared))
-            self.settle_up()
+            self.apply_verdict()
 
-    def settle_up(self) -> None:
+    def apply_verdict(self) -> None:
         """Act on the verdict, if there is one."""
         procedure, state = self.procedure, self._state
         if procedure is None or procedure.verdict is None:
@@ -132,61 +132,63 @@ class Workshop:
         self.procedure, name = None, procedure.gauge.quantity
         record, sensor = self._concluded(procedure, procedure.verdict)
         try:
-            state.change(
-                sensors=state.now.sensors | {name: sensor}, unfiled=self._logbook.unfiled_with(record)
+            state.save(
+                sensors=state.current.sensors | {name: sensor}, unfiled=self._routine_log.unfiled_with(record)
             )
         except VocsenseError as error:
             if procedure.verdict.scale is not None:  # it would be gone at the next restart
                 record, sensor = self._concluded(procedure, Verdict("aborted", str(error)))
-            state.note(sensors=state.now.sensors | {name: sensor}, unfiled=self._logbook.unfiled_with(record))
+            state.save_or_defer(
+                sensors=state.current.sensors | {name: sensor}, unfiled=self._routine_log.unfiled_with(record)
+            )
         pid, measured = self._meter.pid, record.sensitivity_mv_per_ppb
         if pid is procedure.gauge and measured is not None:
             if record.outcome == "passed":
-                pid.blindness.proved_alive()
+                pid.blindness.mark_alive()
             elif measured < _NO_RESPONSE * pid.scale.mv_per_ppb:
                 pid.blindness.missed_gas()
-        self._meter.arrange(state.now.sensors)
-        self._holding.start_clearing(name, procedure.gas.ppb, procedure.highest_mv)
-        self._logbook.file(record)
-        procedure.news.append(Finished(routine=record))
+        self._meter.configure(state.current.sensors)
+        self._holds.start_clearing(name, procedure.gas.ppb, procedure.highest_mv)
+        self._routine_log.submit(record)
+        procedure.updates.append(Finished(routine=record))
 
-    def replace_part(self, order: Replace) -> str:
-        gauge, meter = self._free_gauge(order.quantity), self._meter
+    def replace_part(self, command: Replace) -> str:
+        gauge, meter = self._idle_gauge(command.quantity), self._meter
         name, old = gauge.quantity, self._state.sensor(gauge.quantity)
-        if order.part == "lamp" and gauge is not meter.pid:
+        if command.part == "lamp" and gauge is not meter.pid:
             raise VocsenseError(f"The {name} cell has no lamp.")
-        if (order.part == "sensor") != bool(order.serial):
+        if (command.part == "sensor") != bool(command.serial):
             raise VocsenseError("Give --serial for a new sensor, and only then: a lamp does not change it.")
-        sensor = Sensor(serial=order.serial, basis=old.basis, listed=old.listed) if order.serial else old
+        sensor = Sensor(serial=command.serial, basis=old.basis, listed=old.listed) if command.serial else old
         sensor = replace(sensor, needs=("zero", "span"), warming=self._journal.deadline(gauge.warm_up_s))
-        note = f"New {order.part}. {order.note}".strip()
-        record = self._logbook.opened("replace", meter.described(name), order.technician, note)
-        record = replace(record, sensor=order.serial or record.sensor)
-        sensors = self._state.now.sensors | {name: sensor}
+        note = f"New {command.part}. {command.note}".strip()
+        record = self._routine_log.opened("replace", meter.quantity_of(name), command.technician, note)
+        record = replace(record, sensor=command.serial or record.sensor)
+        sensors = self._state.current.sensors | {name: sensor}
         retired = {
             target: model.calibrator.id
             for target, model in meter.models.items()
-            if _knows_the_old_part(model.calibrator.card, gauge, order)
+            if _depends_on_part(model.calibrator.card, gauge, command)
         }
         if old.model and not sensor.model:  # though it may not have loaded
             retired[name] = old.model
         sensors |= {target: replace(sensors[target], model="", earlier_models=()) for target in retired}
-        self._state.change(sensors=sensors, unfiled=self._logbook.unfiled_with(record))
+        self._state.save(sensors=sensors, unfiled=self._routine_log.unfiled_with(record))
         gauge.warm_at_s = self._journal.now() + gauge.warm_up_s
-        self._holding.ambient[name].clear()
+        self._holds.ambient[name].clear()
         if meter.pid is gauge:
             meter.pid.blindness.forget()
-        words = [f"The new {order.part} is recorded."]
+        words = [f"The new {command.part} is recorded."]
         for target, model_id in retired.items():
             meter.drop_model(target)
             words.append(f"Model {model_id} of {target} is retired.")
-        meter.arrange(sensors)
-        self._logbook.file(record)
+        meter.configure(sensors)
+        self._routine_log.submit(record)
         if gauge.warm_up_s:
             words.append(f"Let it warm up for {math.ceil(gauge.warm_up_s / 60)} min.")
         return " ".join([*words, f"Next run `vocsense edge zero {name}`, then `vocsense edge span {name}`."])
 
-    def _notice_changed_config(self, gauge: Gauge) -> None:
+    def _reset_if_config_changed(self, gauge: Gauge) -> None:
         """Another sensor or other constants in the config make the zero, span and model stale."""
         name, listed = gauge.quantity, gauge.listed_serial
         sensor = self._state.sensor(name)
@@ -201,9 +203,9 @@ class Workshop:
                 self._journal.event("sensor changed", text)
             sensor = Sensor(serial="" if swapped else sensor.serial, needs=needs)
         sensor = replace(sensor, basis=gauge.basis, listed=listed)
-        self._state.note(sensors=self._state.now.sensors | {name: sensor})
+        self._state.save_or_defer(sensors=self._state.current.sensors | {name: sensor})
 
-    def _free_gauge(self, quantity: str) -> Gauge:
+    def _idle_gauge(self, quantity: str) -> Gauge:
         if self.procedure:
             raise VocsenseError(f"A {self.procedure.request.kind} is under way at another terminal.")
         if quantity not in self._meter.gauges:
@@ -229,7 +231,7 @@ class Workshop:
         scale = verdict.scale or gauge.scale
         model = self._meter.models.get(gauge.quantity)
         record = replace(
-            self._logbook.ended(self._record),
+            self._routine_log.ended(self._record),
             outcome=verdict.outcome,
             points=verdict.points,
             zero_mv=scale.zero_mv,
@@ -245,7 +247,7 @@ class Workshop:
         return sensor.checked.time_ms + interval_ms if sensor.checked else None
 
 
-def _knows_the_old_part(card: CalibratorCard, gauge: Gauge, order: Replace) -> bool:
+def _depends_on_part(card: CalibratorCard, gauge: Gauge, command: Replace) -> bool:
     """A new lamp only shifts and scales a signal, which a zero and span undo, though not in millivolts."""
     takes_millivolts = any(one.name in gauge.inputs for one in card.inputs)
-    return takes_millivolts or (order.part == "sensor" and gauge.quantity in card.serials)
+    return takes_millivolts or (command.part == "sensor" and gauge.quantity in card.serials)

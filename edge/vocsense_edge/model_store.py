@@ -19,13 +19,13 @@ from vocsense_edge.state import StateFile
 _KEPT = 5  # earlier models of each quantity
 
 
-class Shelf:
+class ModelStore:
     def __init__(self, folder: BoxFolder, meter: Meter, state: StateFile, journal: Journal) -> None:
         self._folder, self._meter, self._state, self._journal = folder, meter, state, journal
 
     def load(self, memories: dict[str, bytes]) -> None:
         """A model that no longer loads or fits leaves the physical value, and is reported."""
-        for quantity, sensor in self._state.now.sensors.items():
+        for quantity, sensor in self._state.current.sensors.items():
             if sensor.model and quantity in self._meter.units:
                 try:
                     self._meter.use_model(
@@ -34,10 +34,10 @@ class Shelf:
                 except VocsenseError as error:
                     self._meter.broken_models[quantity] = str(error)
                     self._journal.event("model set aside", f"{quantity} is without its model. {error}")
-        self._meter.arrange(self._state.now.sensors)
+        self._meter.configure(self._state.current.sensors)
 
     def install(self, data: bytes, name: str, *, force: bool, quantity: str = "") -> str:
-        calibrator = _tried(data, name, self._meter.layout)
+        calibrator = _checked(data, name, self._meter.layout)
         card = calibrator.card
         if quantity not in ("", card.target):
             raise VocsenseError(f"The model gives {card.target}, not {quantity}.")
@@ -55,7 +55,7 @@ class Shelf:
         return self._switch(card.target, calibrator, earlier[-_KEPT:], "model installed")
 
     def rollback(self, quantity: str) -> str:
-        changed = [name for name, sensor in self._state.now.sensors.items() if sensor.earlier_models]
+        changed = [name for name, sensor in self._state.current.sensors.items() if sensor.earlier_models]
         if not quantity and len(changed) > 1:
             raise VocsenseError(f"Say which to roll back: {' or '.join(changed)}.")
         quantity = quantity or "".join(changed)
@@ -69,7 +69,7 @@ class Shelf:
         self, quantity: str, calibrator: Calibrator | None, earlier: tuple[str, ...], kind: str
     ) -> str:
         state, meter = self._state, self._meter
-        state.change(
+        state.save(
             sensors=state.with_sensor(
                 quantity, model=calibrator.id if calibrator else "", earlier_models=earlier
             )
@@ -77,9 +77,11 @@ class Shelf:
         meter.drop_model(quantity)
         if calibrator:
             meter.use_model(calibrator)
-        meter.arrange(state.now.sensors)
+        meter.configure(state.current.sensors)
         wanted = {
-            model for sensor in state.now.sensors.values() for model in (sensor.model, *sensor.earlier_models)
+            model
+            for sensor in state.current.sensors.values()
+            for model in (sensor.model, *sensor.earlier_models)
         }
         for path in self._folder.models.glob("*.onnx"):
             if path.stem not in wanted:
@@ -99,10 +101,10 @@ def stored_model(folder: BoxFolder, wanted: str, layout: Layout) -> Calibrator:
         raise VocsenseError(f"{path} cannot be read: {error.strerror}.") from error
     if model_id(data) != wanted:
         raise VocsenseError(f"{path} is damaged: install the model again.")
-    return _tried(data, str(path), layout)
+    return _checked(data, str(path), layout)
 
 
-def _tried(data: bytes, name: str, layout: Layout) -> Calibrator:
+def _checked(data: bytes, name: str, layout: Layout) -> Calibrator:
     calibrator = Calibrator(data, name)
     card = calibrator.card
     if reason := layout_misfit(card, layout):

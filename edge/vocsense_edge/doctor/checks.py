@@ -13,18 +13,18 @@ from vocsense_edge.doctor import computer, link, wiring
 from vocsense_edge.doctor.findings import Finding
 from vocsense_edge.folder import BoxFolder
 from vocsense_edge.measuring.meter import Meter
-from vocsense_edge.shelf import stored_model
+from vocsense_edge.model_store import stored_model
 from vocsense_edge.state import read_state
 from vocsense_hardware.registry import check_devices
 from vocsense_hardware.rig import Rig
 
 
-def examine(folder: BoxFolder) -> Iterator[Finding]:
+def run_checks(folder: BoxFolder) -> Iterator[Finding]:
     try:
         config = load_config(folder)
     except PermissionError:
-        mend = f"Use `sudo -u vocsense`; if that fails too, run `sudo chown -R vocsense: {folder.path}`."
-        yield Finding("FAIL", "permissions", f"this user may not read {folder.config}", mend)
+        remedy = f"Use `sudo -u vocsense`; if that fails too, run `sudo chown -R vocsense: {folder.path}`."
+        yield Finding("FAIL", "permissions", f"this user may not read {folder.config}", remedy)
         return
     except VocsenseError as error:
         yield Finding("FAIL", "config", str(error).rstrip("."), "docs/box-config.md describes every key.")
@@ -45,8 +45,8 @@ def examine(folder: BoxFolder) -> Iterator[Finding]:
             # It may be there, and its devices must not have a second driver.
             yield Finding("FAIL", "daemon", str(error).rstrip("."), "See `journalctl -u vocsense-edge`.")
             return
-        mend = "Once the rest is well, run `sudo systemctl enable --now vocsense-edge`."
-        yield Finding("warn", "daemon", "it is not running", mend)
+        remedy = "Once the rest is well, run `sudo systemctl enable --now vocsense-edge`."
+        yield Finding("warn", "daemon", "it is not running", remedy)
     yield from _check_devices(folder, config, report)
 
     now = time.time() if synchronised or config.trust_clock or config.simulated else None
@@ -83,20 +83,20 @@ def _check_models(folder: BoxFolder, config: BoxConfig) -> Iterator[Finding]:
     try:
         sensors = read_state(folder.state).sensors
     except (msgspec.DecodeError, UnicodeDecodeError):
-        mend = "The daemon will set it aside. Then zero and span each sensor, and install its model again."
-        yield Finding("FAIL", "models", f"{folder.state} is damaged", mend)
+        remedy = "The daemon will set it aside. Then zero and span each sensor, and install its model again."
+        yield Finding("FAIL", "models", f"{folder.state} is damaged", remedy)
         return
     meter = Meter(config, check_devices(config.device))
-    meter.arrange(sensors)
+    meter.configure(sensors)
     for quantity, gauge in meter.gauges.items():
         if not gauge.zeroed:
-            mend = f"Run `vocsense edge zero {quantity}`, then `vocsense edge span {quantity}`."
-            yield Finding("warn", "calibration", f"{quantity} has had no zero", mend)
+            remedy = f"Run `vocsense edge zero {quantity}`, then `vocsense edge span {quantity}`."
+            yield Finding("warn", "calibration", f"{quantity} has had no zero", remedy)
     for quantity, sensor in sensors.items():
         if sensor.model:
             try:
                 stored_model(folder, sensor.model, meter.layout)
                 yield Finding("ok", "models", f"{quantity}'s model {sensor.model} fits this box, and runs")
             except VocsenseError as error:
-                mend = f"Run `vocsense edge install MODEL`, or `vocsense edge rollback {quantity}`."
-                yield Finding("FAIL", "models", f"{quantity}: {error}".rstrip("."), mend)
+                remedy = f"Run `vocsense edge install MODEL`, or `vocsense edge rollback {quantity}`."
+                yield Finding("FAIL", "models", f"{quantity}: {error}".rstrip("."), remedy)
