@@ -8,12 +8,13 @@ from vocsense_analysis.sources.baseline import correct
 from vocsense_analysis.sources.locator import SourceArea, locate, locate_recent
 from vocsense_analysis.sources.neighbours import compare, nearest
 from vocsense_analysis.sources.series import each_minute
+from vocsense_core.times import HOUR_S
 
 
 def place(seed, leak_hours=24):
     """The error in metres, whether the area holds the leak, and its radius; None if no source is given."""
     series, places, source = plumes.site(seed, leak_hours=leak_hours)
-    _, area = locate_recent({name: correct(rows) for name, rows in series.items()}, places, 48 * 3600)
+    _, area = locate_recent({name: correct(rows) for name, rows in series.items()}, places, 48 * HOUR_S)
     return _scored(area, source)
 
 
@@ -21,7 +22,7 @@ def place_young(seed, leak_hours=1):
     """The same from the last hour's minute means, as for an incident that began an hour ago."""
     series, places, source = plumes.site(seed, leak_hours=leak_hours, rows=each_minute)
     return _scored(
-        locate({name: correct(rows).since(47 * 3600) for name, rows in series.items()}, places), source
+        locate({name: correct(rows).since(47 * HOUR_S) for name, rows in series.items()}, places), source
     )
 
 

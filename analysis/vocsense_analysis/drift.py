@@ -16,15 +16,15 @@ from numpy.typing import ArrayLike
 from vocsense_core.calibrator import Calibrator, CalibratorCard, Flags
 from vocsense_core.errors import VocsenseError
 from vocsense_core.terms import Floats
-from vocsense_core.times import DAY_S
+from vocsense_core.times import DAY_S, HOUR_S
 
 FORMAT = 1
 WAIT_DAYS = 31  # how late a reference row may come and still count
 
 _BUCKET_S = 900.0  # every zone is a whole number of these from UTC
 _SLOW_DAYS, _FAST_DAYS = 200.0, 4.0
-_NOISE_S = 3 * 3600.0  # a mean over this long has the model's own error
-_LINGER_S, _LINGERS = 8 * 3600.0, 0.7  # what is left of last night's error carries into the morning
+_NOISE_S = 3 * HOUR_S  # a mean over this long has the model's own error
+_LINGER_S, _LINGERS = 8 * HOUR_S, 0.7  # what is left of last night's error carries into the morning
 _HUBER = 1.5
 _MEMORY_DAYS = 20.0  # of the errors that set the uncertainty
 _COVERAGE = 2.4  # the errors have longer tails than a Gaussian

@@ -14,6 +14,7 @@ from vocsense_analysis.tables import read_series, write_table
 from vocsense_core.capture import Setup, Window
 from vocsense_core.electrochemical import TYPICAL
 from vocsense_core.pid import Pid
+from vocsense_core.times import HOUR_S
 from vocsense_hardware.surroundings import Surroundings
 from vocsense_training.calibration.colocation import train_colocation
 from vocsense_training.calibration.windows import train_windows
@@ -45,10 +46,10 @@ def cell_models() -> list[bytes]:
     truth = {"no2": chance.gamma(4, 5, 720), "o3": chance.gamma(4, 8, 720)}
     truth |= {"temperature": 16 + 8 * np.sin(hours / 3.82), "humidity": chance.uniform(35, 85, 720)}
     surroundings = Surroundings(
-        lambda t: {k: v[int(t // 3600)] for k, v in truth.items()}, None, TYPICAL, 0, 3600
+        lambda t: {k: v[int(t // HOUR_S)] for k, v in truth.items()}, None, TYPICAL, 0, HOUR_S
     )
     signals = ["no2_we", "no2_ae", "ox_we", "ox_ae"]
-    sensor = {f"{name} (mV)": [surroundings.millivolts(name, 3600.0 * h) for h in hours] for name in signals}
+    sensor = {f"{name} (mV)": [surroundings.millivolts(name, HOUR_S * h) for h in hours] for name in signals}
     sensor |= {"temperature (°C)": truth["temperature"], "humidity (%)": truth["humidity"]}
     reference = {f"{gas} (ppb)": truth[gas] for gas in ("no2", "o3")}
     times, tables = pd.date_range("2026-01-01", periods=720, freq="h", tz="UTC"), []

@@ -13,11 +13,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from vocsense_core.times import DAY_S, HOUR_S
 from vocsense_edge.config import load_config
 from vocsense_edge.folder import BoxFolder
 from vocsense_edge.simulation import SimulatedBox
 
-DAY_S = 86_400
 _SEGMENT, _HEADERS = 1400, 52  # bytes; IPv4 and TCP with timestamps
 _RECONNECTS = 24  # a day
 
@@ -39,7 +39,7 @@ def main(folder: Path, days: float, models: list[Path]) -> dict[str, object]:
     # Emulators are slow at their real pace: here they hand over a period at a time.
     devices = tuple(replace(device, period_s=10) for device in config.device)
     uplink = replace(config.uplink, metered=True, alarm_levels={"voc": 500})
-    start_s = (time.time() - days * DAY_S) // 3600 * 3600
+    start_s = (time.time() - days * DAY_S) // HOUR_S * HOUR_S
     box = SimulatedBox(folder, replace(config, device=devices, uplink=uplink), start_s, step_s=10)
     for model in models:
         box.install(model.read_bytes(), force=True)
@@ -50,7 +50,7 @@ def main(folder: Path, days: float, models: list[Path]) -> dict[str, object]:
     for hour in range(round(days * 24)):
         before = wire_bytes(box)
         for batch in range(1, 13):
-            box.advance(start_s + 3600 * hour + 300 * batch)
+            box.advance(start_s + HOUR_S * hour + 300 * batch)
             box.drain()
         assert box.uplink.link.connections == 1
         traffic += wire_bytes(box) - before
@@ -59,7 +59,9 @@ def main(folder: Path, days: float, models: list[Path]) -> dict[str, object]:
     held = (folder / "outbox.db").stat().st_size
 
     # An hour as the daemon writes it, with every commit synced.
-    box = SimulatedBox(folder, replace(config, device=devices), box.clock.now - 3600, step_s=10, durable=True)
+    box = SimulatedBox(
+        folder, replace(config, device=devices), box.clock.now - HOUR_S, step_s=10, durable=True
+    )
     before = proc_number("/proc/self/io", "write_bytes")
     for _ in range(360):
         box.advance(box.next_period_s())

@@ -10,6 +10,7 @@ import numpy as np
 
 from benchmarks.dashboard.visit import Visit, serving, visit
 from support.simulated.large_site import LargeSite
+from vocsense_core.times import HOUR_S
 
 LIMIT_MS = 300
 
@@ -18,7 +19,7 @@ def show(seen: Visit) -> bool:
     now, by_page, by_path, sizes, untimed, rate = seen
     print(f"\n{'median ms':>9} {'kB':>7}  route")
     for path, times in by_path.items():
-        brief = re.sub(r"\d{10}", lambda stamp: f"{(int(stamp[0]) - now) / 3600:+.0f}h", path)
+        brief = re.sub(r"\d{10}", lambda stamp: f"{(int(stamp[0]) - now) / HOUR_S:+.0f}h", path)
         print(f"{np.median(times):9.0f} {sizes[path] / 1000:7.0f}  {brief}")
     print(f"\n{'median ms':>9} {'95 %':>7}  page, with its requests one after another")
     slow = {page: np.percentile(times, 95) for page, times in by_page.items()}

@@ -15,18 +15,18 @@ import numpy as np
 
 from support.servers import VOCSENSE, Daemon, free_port, wait_until
 from support.simulated.large_site import ROUTINE, WATCHED, LargeSite
+from vocsense_core.times import DAY_S, HOUR_S
 from vocsense_gateway.site import Site
 from vocsense_gateway.web.accounts import Accounts
 
-_HOUR, _DAY = 3600, 86_400
 _LOGIN = {"name": "benchmark", "password": "not a real password"}
 _SPANS = {
     "10 min": 600,
-    "24 h": _DAY,
-    "2 days": 2 * _DAY,
-    "7 days": 7 * _DAY,
-    "30 days": 30 * _DAY,
-    "year": 365 * _DAY,
+    "24 h": DAY_S,
+    "2 days": 2 * DAY_S,
+    "7 days": 7 * DAY_S,
+    "30 days": 30 * DAY_S,
+    "year": 365 * DAY_S,
 }
 
 
@@ -41,15 +41,15 @@ class Visit(NamedTuple):
 
 def pages(now: int, leak: int, leaking: list[str], days: int) -> dict[str, list[str]]:
     """All that each page asks for when it is first opened."""
-    hour, box, voc = now // _HOUR * _HOUR, f"boxes/{WATCHED}", "quantity=voc"
+    hour, box, voc = now // HOUR_S * HOUR_S, f"boxes/{WATCHED}", "quantity=voc"
     source = f"source?incident={leak}"
 
     def overview(end: int, shown: str) -> list[str]:
-        hours = f"timeline?{voc}&start={end - 2 * _DAY}&end={end + (3 * _DAY if end == hour else 0)}"
+        hours = f"timeline?{voc}&start={end - 2 * DAY_S}&end={end + (3 * DAY_S if end == hour else 0)}"
         return ["maps", hours, f"forecast?{voc}", "incidents", source, f"map?{voc}{shown}", "outlines"]
 
     def box_page(span: int) -> list[str]:
-        wind = min(7 * _DAY, max(6 * _HOUR, span))
+        wind = min(7 * DAY_S, max(6 * HOUR_S, span))
         series = f"{box}/series?{voc}&start={now - span}&points=1900"
         return [
             box,
@@ -59,11 +59,11 @@ def pages(now: int, leak: int, leaking: list[str], days: int) -> dict[str, list[
             f"{box}/polar?{voc}&start={now - wind}",
         ]
 
-    long_ago = hour - (days - 3) * _DAY
-    around = [f"boxes/{name}/series?{voc}&start={now - _HOUR}&points=600" for name in leaking[:5]]
+    long_ago = hour - (days - 3) * DAY_S
+    around = [f"boxes/{name}/series?{voc}&start={now - HOUR_S}&points=600" for name in leaking[:5]]
     found = {
         "overview, now": overview(hour, ""),
-        "overview, 6 h ahead": overview(hour, f"&hour={hour + 6 * _HOUR}"),
+        "overview, 6 h ahead": overview(hour, f"&hour={hour + 6 * HOUR_S}"),
         "overview, an early day": overview(long_ago, f"&hour={long_ago}"),
         **{f"box, {name}": box_page(span) for name, span in _SPANS.items()},
         "fleet": ["boxes"],
@@ -77,7 +77,7 @@ def pages(now: int, leak: int, leaking: list[str], days: int) -> dict[str, list[
 
 def others(now: int, leak: int) -> list[tuple[str, str, object]]:
     note = {"note": "Benchmark.", "hours": 1}
-    year = f"start={now - 365 * _DAY}"
+    year = f"start={now - 365 * DAY_S}"
     reads = [
         *("/healthz", "/metrics", "/api/export/boxes.geojson", "/api/export/map.geojson?quantity=voc"),
         *("/api/export/size", "/api/export/series.csv", f"/api/export/series.csv?box={WATCHED}&{year}"),
@@ -113,7 +113,7 @@ def visit(client: httpx.Client, days: int, rounds: int) -> Visit:
         first_hours = [layer["first_hour"] or np.inf for layer in get("maps")]
         status = get("status")
         return (
-            max(first_hours) < status["now"] - (days - 2) * _DAY
+            max(first_hours) < status["now"] - (days - 2) * DAY_S
             and status["boxes_reporting"] == status["boxes"]
         )
 

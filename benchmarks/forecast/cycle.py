@@ -13,7 +13,9 @@ from vocsense_analysis.forecast.history import CONTEXT_HOURS, HISTORY_HOURS, Net
 from vocsense_analysis.gridding.recipe import METHODS, WINDOW_HOURS, Z90, choose, leave_one_out
 from vocsense_analysis.projection import Projection
 from vocsense_analysis.tables import read_series, read_stations
-from vocsense_gateway.forecasts import models, queries
+from vocsense_core.times import HOUR_MS, HOUR_S
+from vocsense_gateway.forecasts import models
+from vocsense_gateway.maps import queries
 from vocsense_gateway.ingest.importing import import_series
 from vocsense_gateway.reports.map_view import hour_frame
 from vocsense_gateway.runtime.cycle import ForecastCycle
@@ -65,7 +67,7 @@ def cycle_seconds(model: bytes, boxes: int = 500, cells: int = 2500) -> float:
                 q: readings(HISTORY_HOURS if q == forecaster.quantity else CONTEXT_HOURS)
                 for q in forecaster.units
             }
-            times = pd.to_datetime(hours.repeat(boxes) * 3600, unit="s", utc=True)
+            times = pd.to_datetime(hours.repeat(boxes) * HOUR_S, unit="s", utc=True)
             import_series(
                 store,
                 pd.DataFrame({"time": times, "station": names * len(hours), **columns}),
@@ -73,11 +75,11 @@ def cycle_seconds(model: bytes, boxes: int = 500, cells: int = 2500) -> float:
             )
             service, seconds = ForecastCycle(site, store), []
             for open_hour in range(first, end + 1):
-                store.changes.note([(open_hour - 1) * 3_600_000])  # as if it had only now arrived
+                store.changes.note([(open_hour - 1) * HOUR_MS])  # as if it had only now arrived
                 start = time.perf_counter()
-                service.tick(open_hour * 3_600_000, old_days_s=0)
+                service.tick(open_hour * HOUR_MS, old_days_s=0)
                 seconds.append(time.perf_counter() - start)
-            last = hour_frame(store, "all", forecaster.quantity, (end - 1 + forecaster.horizons[-1]) * 3600)
+            last = hour_frame(store, "all", forecaster.quantity, (end - 1 + forecaster.horizons[-1]) * HOUR_S)
             if last is None or queries.problems(store) or np.isfinite(last.value).sum() < 0.95 * side**2:
                 raise RuntimeError(f"The cycle did not map its forecast. {queries.problems(store)}")
     return max(seconds[-4:])

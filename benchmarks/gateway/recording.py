@@ -11,6 +11,7 @@ from vocsense_core import wire
 from vocsense_core.electrochemical import TYPICAL
 from vocsense_core.pid import Pid
 from vocsense_core.records import Layout, Reading, layout_id
+from vocsense_core.times import HOUR_S
 from vocsense_edge.config import BoxConfig
 from vocsense_edge.simulation import SimulatedBox
 from vocsense_gateway.store.packing import block_of
@@ -49,7 +50,7 @@ class Recording:
             return gusts | weather | {"wind_direction": random.normal(200, 25) % 360}
 
         box = SimulatedBox(folder, config, 1_800_000_000, air)
-        box.advance(box.clock.now + 3600 * hours + 120)
+        box.advance(box.clock.now + HOUR_S * hours + 120)
         records = []
         while batch := box.outbox.batch(range(len(records), box.outbox.next_id), 500, 10**6):
             records += map(wire.decode_record, batch[3])

@@ -13,6 +13,7 @@ from msgspec import Meta, convert
 
 from vocsense_core.flags import Flag
 from vocsense_core.settings import Settings
+from vocsense_core.times import DAY_S, HOUR_S
 
 Millivolts = Annotated[float, Meta(ge=-5000, le=5000)]
 Sensitivity = Annotated[float, Meta(gt=0, le=100)]
@@ -143,8 +144,8 @@ class Cell(Settings, frozen=True, kw_only=True):
     ae_zero_mv: Millivolts = 0.0
     mv_per_ppb: Sensitivity
     no2_mv_per_ppb: Sensitivity | None = None  # an OX cell's response to NO2
-    t90_s: Annotated[float, Meta(gt=0, le=3600)] = 80.0
-    warm_up_s: Annotated[float, Meta(ge=0, le=604_800)] = 7200.0
+    t90_s: Annotated[float, Meta(gt=0, le=HOUR_S)] = 80.0
+    warm_up_s: Annotated[float, Meta(ge=0, le=7 * DAY_S)] = 2.0 * HOUR_S
 
     def __post_init__(self) -> None:
         if self.model not in _FACTORS:

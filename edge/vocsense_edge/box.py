@@ -15,6 +15,7 @@ from vocsense_core.files import write_whole
 from vocsense_core.flags import flag_names
 from vocsense_core.readings import Block, pack
 from vocsense_core.records import Event, Health, Layout, Reading, layout_id
+from vocsense_core.times import HOUR_S
 from vocsense_edge import control
 from vocsense_edge.clock import Clock, Timekeeper
 from vocsense_edge.config import BoxConfig
@@ -35,7 +36,7 @@ from vocsense_edge.state import StateFile
 from vocsense_hardware.instruments import Instruments
 
 _HEALTH_EVERY_S = 300.0
-_SAVE_MEMORY_EVERY_S = 3600.0
+_SAVE_MEMORY_EVERY_S = HOUR_S
 _LONGEST_PUMP_S = 600.0  # far more than a name server and a handshake can take
 
 

@@ -11,6 +11,7 @@ from vocsense_core.errors import VocsenseError
 from vocsense_core.mqtt import is_loopback
 from vocsense_core.pid import Pid
 from vocsense_core.settings import Settings, read_settings
+from vocsense_core.times import DAY_S, HOUR_S
 from vocsense_core.topics import check_box_name
 from vocsense_core.units import MV
 from vocsense_edge.folder import BoxFolder
@@ -21,7 +22,7 @@ FORMAT = 1
 MOST_SAMPLES = 60_000  # in a window
 
 Percent = Annotated[float, Meta(gt=0, le=100)]
-Seconds = Annotated[float, Meta(ge=1, le=3600)]
+Seconds = Annotated[float, Meta(ge=1, le=HOUR_S)]
 
 
 class Uplink(Settings, frozen=True, kw_only=True):
@@ -53,10 +54,10 @@ class Routines(Settings, frozen=True, kw_only=True):
     span_limit_percent: Percent = 10.0
     check_limit_percent: Percent = 30.0
     check_days: Annotated[float, Meta(gt=0, le=3660)] = 90.0
-    stable_s: Annotated[float, Meta(ge=3, le=3600)] | None = None  # a minute, or more for a slow sensor
+    stable_s: Annotated[float, Meta(ge=3, le=HOUR_S)] | None = None  # a minute, or more for a slow sensor
     patience_s: Seconds = 900.0
     clear_s: Seconds = 60.0
-    longest_clearing_s: Annotated[float, Meta(ge=1, le=86_400)] = 1800.0
+    longest_clearing_s: Annotated[float, Meta(ge=1, le=DAY_S)] = 1800.0
     shared_manifold: bool = False
 
 
@@ -78,7 +79,7 @@ class BoxConfig(Settings, frozen=True, kw_only=True):
             check_box_name(self.box)
         except VocsenseError as error:
             raise ValueError(str(error).rstrip(".")) from error
-        if 3600 % self.period_s:
+        if HOUR_S % self.period_s:
             raise ValueError("period_s must divide an hour")
         signals = check_devices(self.device)
         if (self.pid is None) == (PID in signals):

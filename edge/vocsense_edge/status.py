@@ -1,17 +1,16 @@
 """The daemon's report as text. Plain formatting, since importing rich would double the time on a Pi."""
 
-from datetime import UTC, datetime
-
+from vocsense_core.times import to_datetime
 from vocsense_edge.control import Report
 
 
 def day(time_ms: int) -> str:
-    return f"{datetime.fromtimestamp(time_ms / 1000, UTC):%Y-%m-%d}"
+    return f"{to_datetime(time_ms):%Y-%m-%d}"
 
 
 def describe(report: Report) -> str:
     health = report.health
-    clock = f"{datetime.fromtimestamp(health.time_ms / 1000, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    clock = f"{to_datetime(health.time_ms):%Y-%m-%d %H:%M:%S} UTC"
     facts = [
         ("Box", f"{report.box}{' (simulated)' * report.simulated}, vocsense {health.software}"),
         (

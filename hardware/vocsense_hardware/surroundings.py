@@ -18,6 +18,7 @@ from vocsense_core.electrochemical import Cell
 from vocsense_core.errors import VocsenseError
 from vocsense_core.pid import CONDENSING_PERCENT, Pid
 from vocsense_core.settings import read_settings
+from vocsense_core.times import DAY_S, HOUR_S
 from vocsense_hardware.clock import Floats
 
 log = logging.getLogger(__name__)
@@ -32,14 +33,14 @@ STILL_AIR = {
     "wind_direction": 270.0,
     "pm25": 8.0,
 }
-_LAMP_HALF_LIFE_S = 10_000 * 3600  # taking the rated life as half the light
+_LAMP_HALF_LIFE_S = 10_000 * HOUR_S  # taking the rated life as half the light
 _DARK_LAMP_MV = 32.0
 _WANDER_S = 60.0
 
 
 def default_air(time_s: float) -> dict[str, float]:
     """A daily cycle with a little unrest, for a box that has no other air."""
-    day = math.sin(2 * math.pi * time_s / 86_400)
+    day = math.sin(2 * math.pi * time_s / DAY_S)
     gust = math.sin(time_s / 47) * math.sin(time_s / 311)
     return {
         "voc": 40 - 15 * day + 8 * gust,

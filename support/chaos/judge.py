@@ -13,11 +13,11 @@ from vocsense_core import wire
 from vocsense_core.flags import Use, barred_from
 from vocsense_core.readings import unpack
 from vocsense_core.records import Anchor, Layout, Reading, Record, layout_id
+from vocsense_core.times import HOUR_MS
 from vocsense_edge.delivery.outbox_file import OutboxFile
 from vocsense_edge.folder import BoxFolder
 from vocsense_gateway.store.store import Store
 
-HOUR_MS = 3_600_000
 _EVER = (0, 2**42)
 
 

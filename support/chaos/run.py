@@ -17,6 +17,7 @@ from sqlalchemy import select
 from support import servers
 from support.chaos.judge import Verdict, check
 from vocsense_core.ranges import Ranges
+from vocsense_core.times import DAY_S, HOUR_S
 from vocsense_edge.clock import VirtualClock
 from vocsense_edge.simulation import SimulatedBox
 from vocsense_gateway.site import Site
@@ -89,24 +90,24 @@ class ChaosRun:
         (self.folder / card / "box.toml").write_text(text)
 
     def _fill_cards(self, port: int) -> None:
-        hour_s = time.time() // 3600 * 3600 - 3600
+        hour_s = time.time() // HOUR_S * HOUR_S - HOUR_S
 
         def boot(card: str, period_s: int, hours_ago: float, **clock: float) -> closing[SimulatedBox]:
             self._configure(card, port, period_s)
-            started = VirtualClock(hour_s - 3600 * hours_ago, **clock)
+            started = VirtualClock(hour_s - HOUR_S * hours_ago, **clock)
             seed = self.seed + list(CARDS).index(card)
             return closing(
                 SimulatedBox(self.folder / card, None, 0, seed=seed, step_s=period_s, clock=started)
             )
 
         def run(box: SimulatedBox, hours: float) -> None:
-            box.advance(box.clock.now + 3600 * hours)
+            box.advance(box.clock.now + HOUR_S * hours)
 
         with boot("outage", _OUTAGE_PERIOD_S, 24 * self.outage_days) as box:
             box.advance(hour_s)
-        with boot("clock", 20, 7, synchronised=False, error_s=-90 * 86_400) as box:
+        with boot("clock", 20, 7, synchronised=False, error_s=-90 * DAY_S) as box:
             run(box, 0.5)  # a boot that never learns the time
-        with boot("clock", 20, 6, synchronised=False, error_s=-90 * 86_400 + 7) as box:
+        with boot("clock", 20, 6, synchronised=False, error_s=-90 * DAY_S + 7) as box:
             run(box, 1.5)
             for error_s in (0, 1200, -600, 0):  # synchronised at last, then stepped by a bad time server
                 box.clock.synchronised, box.clock.error_s = True, error_s
@@ -131,7 +132,7 @@ class ChaosRun:
             if done == len(kinds) // 2:
                 self._command("backup", site.folder, "-o", self.folder / "backup.tar.gz")
             # The backlog would be gone in a second, so while it lasts each kill is timed to land in it.
-            draining = delivered < self.outage_days * 86_400 / _OUTAGE_PERIOD_S
+            draining = delivered < self.outage_days * DAY_S / _OUTAGE_PERIOD_S
             if draining:
                 delivered = self._wait_for_more(site, delivered)
                 in_backlog += 1

@@ -5,19 +5,20 @@ import pandas as pd
 from scipy.signal import lfilter
 
 from vocsense_analysis.tables import Table
+from vocsense_core.times import DAY_S, HOUR_S
 
 START = pd.Timestamp("2025-01-01", tz="UTC")
 _UNITS = {"no2": "ppb", "o3": "ppb", "co": "ppb", "so2": "ppb", "pm25": "µg/m³", "pm10": "µg/m³"}
 _WEATHER = {"temperature": "°C", "humidity": "%", "pressure": "hPa", "wind_speed": "m/s"}
 
 
-def colocation(days: float, step_s: int = 3600, seed: int = 0, drift: float = 0.03) -> tuple[Table, Table]:
+def colocation(days: float, step_s: int = HOUR_S, seed: int = 0, drift: float = 0.03) -> tuple[Table, Table]:
     """The sensor's table and the reference's, row for row. The zero rises by `drift` ppb a day."""
     random = np.random.default_rng(seed)
-    day = np.arange(round(days * 86400 / step_s)) * step_s / 86400
+    day = np.arange(round(days * DAY_S / step_s)) * step_s / DAY_S
 
     def wander(hours: float) -> np.ndarray:
-        kept = np.exp(-step_s / 3600 / hours)
+        kept = np.exp(-step_s / HOUR_S / hours)
         return lfilter([np.sqrt(1 - kept**2)], [1, -kept], random.standard_normal(len(day)))
 
     sun = np.sin(2 * np.pi * day)

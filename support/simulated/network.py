@@ -5,6 +5,7 @@ import pandas as pd
 from scipy.signal import lfilter
 
 from vocsense_analysis.forecast.history import NetworkHistory
+from vocsense_core.times import HOUR_S
 
 START = 473_352  # 2024-01-01T00:00Z
 UNITS = {"pm25": "µg/m³", "no2": "µg/m³", "wind_speed": "m/s", "wind_direction": "degrees"}
@@ -39,7 +40,7 @@ def tables(history):
     """The readings and the stations, as a user's files have them."""
     hours = np.arange(history.first_hour, history.last_hour + 1)
     readings = {
-        "time": pd.to_datetime(hours * 3600, unit="s", utc=True).repeat(len(history.stations)),
+        "time": pd.to_datetime(hours * HOUR_S, unit="s", utc=True).repeat(len(history.stations)),
         "station": np.tile(history.stations, len(hours)),
     }
     for name, values in history.values.items():

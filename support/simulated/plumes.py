@@ -5,6 +5,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from vocsense_analysis.sources.series import Wind, from_minutes
+from vocsense_core.times import HOUR_S
 
 SIDE_M = 1000
 BOXES = 12
@@ -30,7 +31,7 @@ def layout(random):
 
 
 def weather(random, steps):
-    hour = 3600 / PUFF_S
+    hour = HOUR_S / PUFF_S
     veer = np.cumsum(random.normal(size=steps)) * 20 / np.sqrt(hour)
     meander = random.uniform(10, 20) * wander(random, steps, hour / 6) + 8 * wander(random, steps, 2)
     daily = 0.3 * np.sin(2 * np.pi * (np.arange(steps) / hour / 24 + random.random()))

@@ -87,6 +87,14 @@ def test_shift_and_period_mend_what_the_checks_name(run, tmp_path):
     assert card_of(run, "N.onnx")["rows"] == 240
 
 
+def test_a_period_without_offsets_is_in_the_zone_given(run):
+    words = "train --sensor S.csv --reference R.csv --target no2 -o N.onnx --from 2025-01-02"
+    run(f"{words} --to 2025-01-12 --zone Asia/Tokyo")
+    period = pd.to_datetime(card_of(run, "N.onnx")["period"], unit="s")
+    assert list(map(str, period)) == ["2025-01-01 15:00:00", "2025-01-11 15:00:00"]
+    assert "must end after" in run(f"{words} --to 2025-01-01", status=1).stderr
+
+
 def test_a_fleet_trains_every_box_that_it_can(run, tmp_path):
     sensor = part(two_months()[0], slice(400))
     gains = {"north": 1.0, "../=south": 1.5, "dead": 0.0}

@@ -49,6 +49,25 @@ def test_a_backtest_has_every_origin_station_and_horizon(site, vocsense, tmp_pat
     np.testing.assert_allclose(out["forecast"][:12], live.value.ravel(), rtol=1e-5)
 
 
+@pytest.mark.parametrize("option", ["--to", "--until"])
+def test_a_backtest_ends_before_its_end_and_is_scored_on_later_readings(option, site, vocsense, tmp_path):
+    vocsense(*replaying(site[0]), "-o", tmp_path / "all.csv")
+    words = option, "2024-01-15T04:00", "--zone", "Europe/Rome", "-o", tmp_path / "out.csv"
+    scores = vocsense(*replaying(site[0]), *words).stderr
+    out = pd.read_csv(tmp_path / "out.csv")
+    assert out["origin"].iloc[-1] == "2024-01-15T02:00:00+00:00"
+    pd.testing.assert_frame_equal(out, pd.read_csv(tmp_path / "all.csv")[: 3 * 4 * 3])
+    assert scores.splitlines()[-1].split()[0] == "6"
+
+
+@pytest.mark.parametrize(
+    ("end", "message"), [("2024-01-15T00:00Z", "must end after"), ("2024-01-15T00:50Z", "no hour between")]
+)
+def test_a_period_without_an_origin_is_refused(end, message, site, vocsense, tmp_path):
+    words = *replaying(site[0], start="2024-01-15T00:10Z"), "--to", end, "-o", tmp_path / "out.csv"
+    assert message in vocsense(*words, status=1).stderr
+
+
 def test_sparse_kde_intervals_have_one_width_for_each_horizon(site, vocsense, tmp_path):
     vocsense(*replaying(site[0]), "--intervals", "sparse-kde", "-o", tmp_path / "out.csv")
     out = pd.read_csv(tmp_path / "out.csv")

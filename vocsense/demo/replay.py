@@ -14,6 +14,7 @@ from vocsense_core.commands import note
 from vocsense_core.errors import VocsenseError
 from vocsense_core.gases import listed_gas
 from vocsense_core.pid import MODELS
+from vocsense_core.times import HOUR_S
 from vocsense_core.units import PPB, as_gas, conversion, default_unit
 from vocsense_training.calibration.colocation import train_colocation
 
@@ -29,7 +30,7 @@ class Recording:
         rows = rows.sort_values("time", kind="stable")
         stamps = (rows["time"] - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
         steps = np.diff(stamps.unique())
-        step_s = float(np.median(steps)) if len(steps) else 3600.0
+        step_s = float(np.median(steps)) if len(steps) else HOUR_S
         # Rows whose stamps were cut to the minute are spread over it.
         same = stamps.groupby(stamps)
         self._starts = (stamps + step_s * same.cumcount() / same.transform("size")).to_numpy()
@@ -66,8 +67,8 @@ def replay_scene(source: Path, hours: float, options: TableOptions) -> Scene:
     frame = frame.dropna(subset=keys, how="all")
     places = _places(source, frame["station"].unique().tolist(), options)
 
-    last_s = frame["time"].max().timestamp() // 3600 * 3600 + 3600
-    start_s = int(max(last_s - np.ceil(hours) * 3600, frame["time"].min().timestamp() // 3600 * 3600))
+    last_s = frame["time"].max().timestamp() // HOUR_S * HOUR_S + HOUR_S
+    start_s = int(max(last_s - np.ceil(hours) * HOUR_S, frame["time"].min().timestamp() // HOUR_S * HOUR_S))
     later = frame["time"] >= pd.Timestamp(start_s, unit="s", tz="UTC")
     models = _cell_models(source, frame[~later], units, options)
     boxes = []
@@ -104,7 +105,7 @@ def replay_scene(source: Path, hours: float, options: TableOptions) -> Scene:
     settings = {"name": f"Replay of {source.resolve().name}", "units": stored}
     files = {f"{gas}.onnx": model for gas, model in models.items()}
     return Scene(
-        settings, boxes, start_s, min(start_s + 3600 * hours, last_s), history, forecast, False, files
+        settings, boxes, start_s, min(start_s + HOUR_S * hours, last_s), history, forecast, False, files
     )
 
 

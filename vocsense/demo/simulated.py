@@ -10,6 +10,7 @@ import pandas as pd
 from vocsense.demo.scene import DemoBox, Scene, box_config, table_of
 from vocsense.demo.tank_terminal import BOXES, PROJECTION, Terminal, outlines
 from vocsense_core import electrochemical
+from vocsense_core.times import HOUR_S
 from vocsense_core.units import MV, PPB, UG_M3, WEATHER_UNITS
 from vocsense_hardware.surroundings import Surroundings
 from vocsense_training.calibration.colocation import train_colocation
@@ -34,8 +35,8 @@ _SETTINGS = {
 
 def simulated_scene(now_s: float, hours: float | None) -> Scene:
     """The boxes run for the last `hours`, or else from before now for ever. A leak has just begun."""
-    start_s = int((now_s - (_LEAK_LEAD_S if hours is None else 3600 * hours)) // 3600 * 3600)
-    end_s = np.inf if hours is None else start_s + 3600 * hours
+    start_s = int((now_s - (_LEAK_LEAD_S if hours is None else HOUR_S * hours)) // HOUR_S * HOUR_S)
+    end_s = np.inf if hours is None else start_s + HOUR_S * hours
     terminal = Terminal(leak_s=max(min(now_s, end_s) - _LEAK_LEAD_S, start_s))
     history = _history(terminal, start_s)
     models = _cell_models(history[history["station"] == _MAST].drop(columns="station"))
@@ -61,8 +62,8 @@ def simulated_scene(now_s: float, hours: float | None) -> Scene:
 
 
 def _history(terminal: Terminal, end_s: int) -> pd.DataFrame:
-    hours = end_s - 3600 * np.arange(_HISTORY_HOURS, 0, -1)
-    air = terminal.air((hours[:, None] + np.arange(150, 3600, 300)).ravel())
+    hours = end_s - HOUR_S * np.arange(_HISTORY_HOURS, 0, -1)
+    air = terminal.air((hours[:, None] + np.arange(150, HOUR_S, 300)).ravel())
     by_hour = {key: values.reshape(len(hours), -1, len(BOXES)) for key, values in air.items()}
     means = {key: values.mean(axis=1) for key, values in by_hour.items()}
     means["wind_direction"] = (
@@ -83,7 +84,7 @@ def _cell_models(truth: pd.DataFrame) -> tuple[bytes, ...]:
     """NO2 and O3 calibrators from one simulated co-location, as all the simulated cells are alike."""
     times = [time.timestamp() for time in truth["time"]]
     air = dict(zip(times, truth.drop(columns="time").to_dict("records"), strict=True))
-    cells = Surroundings(air.__getitem__, None, electrochemical.TYPICAL, seed=0, step_s=3600)
+    cells = Surroundings(air.__getitem__, None, electrochemical.TYPICAL, seed=0, step_s=HOUR_S)
     millivolts = [[cells.millivolts(signal, time) for signal in _ELECTRODES] for time in times]
     sensor = truth[["time", "temperature", "humidity"]].join(
         pd.DataFrame(millivolts, truth.index, _ELECTRODES)

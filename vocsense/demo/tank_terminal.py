@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vocsense_analysis.projection import Projection
+from vocsense_core.times import DAY_S, HOUR_S
 
 Floats = NDArray[np.float64]
 
 # In the open sea, so that the demo says nothing of any real place.
 PROJECTION = Projection(latitude=54.5, longitude=3.0)
-_DAY_S = 86_400
 
 # Metres east and north of the middle of the site.
 BOXES = {
@@ -41,7 +41,7 @@ class Terminal:
         self._leak_s = leak_s
         self.points = np.array(list(BOXES.values()), np.float64)
         # Whatever the wind, the leak is at the tank whose plume two boxes see best.
-        wind = _wind(leak_s + np.arange(0.0, 3600, 60)[:, None])
+        wind = _wind(leak_s + np.arange(0.0, HOUR_S, 60)[:, None])
         seen = {tank: np.sort(self._plume(tank, *wind).mean(axis=0)) for tank in _TANKS}
         self._leak = max(_TANKS, key=lambda tank: seen[tank][-2])
         self._leak_g_s = _LEAK_PPB / seen[self._leak][-1]
@@ -96,7 +96,7 @@ def outlines() -> dict[str, Any]:
 
 
 def _sun(time_s: Floats) -> Floats:
-    return np.cos(2 * np.pi * (time_s / _DAY_S - 0.56))
+    return np.cos(2 * np.pi * (time_s / DAY_S - 0.56))
 
 
 def _wind(time: Floats) -> tuple[Floats, Floats]:
@@ -110,5 +110,5 @@ def _wind(time: Floats) -> tuple[Floats, Floats]:
 def _smooth_noise(time_s: Floats, seed: int, shortest_h: float, longest_h: float) -> Floats:
     """Smooth noise of unit variance, the same whenever it is asked for."""
     rng = np.random.default_rng(seed)
-    periods_s = 3600 * np.geomspace(shortest_h, longest_h, 8) * rng.uniform(0.9, 1.1, 8)
+    periods_s = HOUR_S * np.geomspace(shortest_h, longest_h, 8) * rng.uniform(0.9, 1.1, 8)
     return np.sin(2 * np.pi * (time_s[..., None] / periods_s + rng.random(8))).sum(axis=-1) / 2

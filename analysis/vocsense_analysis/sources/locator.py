@@ -15,7 +15,7 @@ from scipy.spatial import ConvexHull
 
 from vocsense_analysis.sources.baseline import Corrected
 from vocsense_analysis.sources.series import Floats, row_quantiles
-from vocsense_core.times import HOUR_S
+from vocsense_core.times import DAY_S, HOUR_S
 
 _WIDTHS = 5 * 1.4 ** np.arange(8)  # σ, degrees
 _FAR_WIDTHS = 5  # so many of them are tried; the rest are for boxes close to the source
@@ -116,9 +116,9 @@ def locate_recent(
     """
     first = min((box.series.time_s[0] for box in boxes.values() if len(box.series.time_s)), default=end_s)
     found: list[tuple[float, SourceArea | NoSource]] = []
-    for start in sorted({max(float(first), end_s - hours * 3600) for hours in _SPANS_H}, reverse=True):
+    for start in sorted({max(float(first), end_s - hours * HOUR_S) for hours in _SPANS_H}, reverse=True):
         placed = any(isinstance(result, SourceArea) and not result.at_edge for _, result in found)
-        if not placed or start >= end_s - 86_400:  # today's source goes before last week's
+        if not placed or start >= end_s - DAY_S:  # today's source goes before last week's
             found.append((start, locate({name: box.since(start) for name, box in boxes.items()}, places)))
     # A short period has seen few winds, so its area understates its error.
     areas = [

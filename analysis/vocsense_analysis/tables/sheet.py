@@ -8,6 +8,7 @@ import unicodedata
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from datetime import timedelta, timezone
 from itertools import islice
 from pathlib import Path
 
@@ -37,6 +38,10 @@ class Table:
     notes: list[str]  # all that the reader left out or took as missing
     text: pd.DataFrame  # columns that do not hold numbers, row for row with `frame`
     utc_offset_s: int = 0  # of the first time, as written
+
+    @property
+    def zone(self) -> timezone:
+        return timezone(timedelta(seconds=self.utc_offset_s))
 
 
 @dataclass

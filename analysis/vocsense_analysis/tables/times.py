@@ -12,7 +12,11 @@ from dateutil import parser
 
 from vocsense_analysis.tables.names import column_name
 from vocsense_analysis.tables.sheet import Sheet
-from vocsense_core.times import parse_zone
+from vocsense_core.times import (
+    DAY_S,
+    HOUR_S,
+    parse_zone,
+)
 
 _PARTS = ("year", "month", "day", "hour", "minute", "second")
 _CLOCK_OF = {"utc": "utc", "gmt": "utc", "local": "local", "lst": "local", "lt": "local"}
@@ -25,7 +29,6 @@ _STAMP = re.compile(
 _ISO = re.compile(r"(?:19|2[01])\d\d-\d\d-\d\d[T ](?:[01]\d|2[0-3]):\d\d:\d\d(?:Z|[-+]\d\d:\d\d)")
 _EPOCH = date(1970, 1, 1).toordinal()
 _SPREADSHEET_EPOCH = date(1899, 12, 30).toordinal()
-_DAY = 86_400
 
 Refuse = Callable[[int, str], Exception]  # from the index of a stamp and the cause
 
@@ -118,7 +121,7 @@ def _any_format(stamps: list[str], day_first: bool | None, refuse: Refuse) -> tu
         if re.fullmatch(r"\d{9,10}(\.\d+)?|\d{12,13}", stamp) and not re.fullmatch(r"20\d{8,10}", stamp):
             wall[index], offsets[index] = float(stamp) / (1e3 if float(stamp) > 1e11 else 1), 0
         elif re.fullmatch(r"[3-6]\d{4}([.,]\d+)?", stamp):  # a spreadsheet's count of days
-            wall[index] = round((float(stamp.replace(",", ".")) + _SPREADSHEET_EPOCH - _EPOCH) * _DAY)
+            wall[index] = round((float(stamp.replace(",", ".")) + _SPREADSHEET_EPOCH - _EPOCH) * DAY_S)
         else:
             spaced = re.sub(r"^(20\d{6})(?=\d\d)", r"\1 ", unicodedata.normalize("NFKC", stamp))
             found = _STAMP.fullmatch(spaced)
@@ -128,12 +131,12 @@ def _any_format(stamps: list[str], day_first: bool | None, refuse: Refuse) -> tu
             if found["half"]:
                 hour = hour % 12 + 12 * (found["half"][0] in "pP")
             second = float((found["second"] or "0").replace(",", "."))
-            wall[index] = 3600 * hour + 60 * int(found["minute"] or 0) + second
+            wall[index] = HOUR_S * hour + 60 * int(found["minute"] or 0) + second
             offsets[index] = _offset(found["offset"]) if found["offset"] else np.nan
             dates.setdefault(found["date"], []).append(index)
     first_use = {text: indices[0] for text, indices in dates.items()}
     for text, day in _days(first_use, day_first, refuse).items():
-        wall[dates[text]] += (day.toordinal() - _EPOCH) * _DAY
+        wall[dates[text]] += (day.toordinal() - _EPOCH) * DAY_S
     return wall, offsets
 
 

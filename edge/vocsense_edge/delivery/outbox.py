@@ -18,6 +18,7 @@ from typing import NamedTuple
 from vocsense_core import wire
 from vocsense_core.ranges import Ranges
 from vocsense_core.records import Anchor, Event, Gap, Health, Layout, Reading, Record, layout_id
+from vocsense_core.times import HOUR_MS
 from vocsense_edge.delivery.outbox_file import (
     Damage,
     OutboxFile,
@@ -164,7 +165,7 @@ class Outbox:
                 # The first row's own period shows only against the row before it, which may be gone.
                 first, last = self._row(span.start - 1) or self._row(span.start), self._row(span.stop - 1)
                 total_ms += max(last.measured_ms - first.measured_ms, 0) if first and last else 0
-        return total_ms / 3.6e6
+        return total_ms / HOUR_MS
 
     def _row(self, id_: int) -> Row | None:
         if id_ in self._unwritten or self._file is None:

@@ -1,6 +1,7 @@
 """Checks of the certificate and of the way to the broker."""
 
 from vocsense_core.errors import VocsenseError
+from vocsense_core.times import DAY_S
 from vocsense_edge import certificate
 from vocsense_edge.config import BoxConfig
 from vocsense_edge.delivery.uplink import box_tls, open_link
@@ -29,7 +30,7 @@ def check_certificate(folder: BoxFolder, config: BoxConfig, now: float | None) -
     if now is not None and now * 1000 > expiry_ms:
         return Finding("FAIL", "certificate", f"it expired on {day(expiry_ms)}", _enrol(config))
     text = f"it expires on {day(expiry_ms)}"
-    if now is not None and (now + _WARN_DAYS * 86_400) * 1000 > expiry_ms:
+    if now is not None and (now + _WARN_DAYS * DAY_S) * 1000 > expiry_ms:
         return Finding("warn", "certificate", text, "Run `vocsense gateway renew` at the site.")
     return Finding("ok", "certificate", text)
 

@@ -14,6 +14,7 @@ from vocsense_core.features import sampling_of
 from vocsense_core.flags import AT_LEAST, Flag
 from vocsense_core.readings import PHYSICAL, Block
 from vocsense_core.records import GAS, Layout, Quantity, Signal
+from vocsense_core.times import HOUR_S
 from vocsense_core.units import MV, PPB
 from vocsense_edge.config import BoxConfig
 from vocsense_edge.measuring.gauges import CellGauge, Gauge, PidGauge, Scale, Weather
@@ -27,7 +28,6 @@ _log = logging.getLogger(__name__)
 
 _UNUSABLE = int(Flag.WARM_UP | Flag.FAULT | Flag.STUCK | Flag.OUT_OF_RANGE)
 _FAULT, _STUCK, _AT_LEAST = int(Flag.FAULT), int(Flag.STUCK), int(AT_LEAST)
-_HOUR_S = 3600.0
 _FINE_MV = 0.2  # a converter with a larger step can rest on one code for hours
 
 # Before any model, a 95 % half-width of a constant and a share of the value: makers' typical figures.
@@ -215,8 +215,8 @@ def weather_of(raw: Mapping[str, Segment]) -> Weather:
 
 def _stuck_test(signal: hardware.Signal) -> StuckDetector:
     if signal.unit == MV:
-        return StuckDetector(_HOUR_S / 2 if signal.resolution <= _FINE_MV else 6 * _HOUR_S)
+        return StuckDetector(HOUR_S / 2 if signal.resolution <= _FINE_MV else 6 * HOUR_S)
     if signal.name in ("temperature", "humidity", "pressure"):
-        return StuckDetector(2 * _HOUR_S, resting=(100.0,) if signal.name == "humidity" else ())
+        return StuckDetector(2 * HOUR_S, resting=(100.0,) if signal.name == "humidity" else ())
     # Whole numbers, and a floor in calm or clean air.
-    return StuckDetector(12 * _HOUR_S, resting=(0.0,))
+    return StuckDetector(12 * HOUR_S, resting=(0.0,))

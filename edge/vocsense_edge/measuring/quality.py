@@ -7,9 +7,10 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from vocsense_core.times import HOUR_S
+
 Floats = NDArray[np.float64]
 
-_HOUR_S = 3600.0
 _SPIKE_SIGMAS = 12.0
 
 
@@ -94,7 +95,7 @@ class BlindnessDetector:
         self.memory = memory
         self._per_minute = max(round(60 / period_s), 1)
         self._means: deque[float] = deque(
-            maxlen=round(_HOUR_S / period_s / self._per_minute) * self._per_minute
+            maxlen=round(HOUR_S / period_s / self._per_minute) * self._per_minute
         )
         self._count = 0
 

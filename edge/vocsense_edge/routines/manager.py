@@ -9,6 +9,7 @@ from vocsense_core.calibrator import CalibratorCard
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag
 from vocsense_core.records import Anchor, Routine
+from vocsense_core.times import DAY_MS
 from vocsense_edge.config import BoxConfig
 from vocsense_edge.control import Finished, Replace, Request
 from vocsense_edge.journal import Journal
@@ -23,7 +24,6 @@ from vocsense_edge.routines.routine_log import RoutineLog
 from vocsense_edge.routines.verdict import Rules, Verdict
 from vocsense_edge.state import Sensor, StateFile
 
-_DAY_MS = 86_400_000
 _NO_RESPONSE = 0.1  # of the sensitivity in force
 _CUT_SHORT = "The box lost power, or its daemon was stopped."
 
@@ -243,7 +243,7 @@ class RoutineManager:
         return record, sensor
 
     def _due_ms(self, sensor: Sensor) -> int | None:
-        interval_ms = 0 if sensor.check_failed else round(self._settings.check_days * _DAY_MS)
+        interval_ms = 0 if sensor.check_failed else round(self._settings.check_days * DAY_MS)
         return sensor.checked.time_ms + interval_ms if sensor.checked else None
 
 

@@ -1,9 +1,10 @@
 """Why a routine may not start."""
 
 import math
-from datetime import UTC, date, datetime
+from datetime import date
 
 from vocsense_core.errors import VocsenseError
+from vocsense_core.times import to_datetime
 from vocsense_edge.control import Request
 from vocsense_edge.measuring.gauges import Gauge
 
@@ -30,6 +31,5 @@ def check_gases(request: Request, zero_limit_ppb: float, time_ms: int) -> None:
     top = max(levels)
     if top < least and (request.kind in ("span", "multipoint") or (request.kind == "check" and top)):
         raise VocsenseError(f"The gas must be at least {least:g} ppb, not {top:g}: 1 ppm is 1000 ppb.")
-    today = datetime.fromtimestamp(time_ms / 1000, UTC).date()
-    if request.expiry and date.fromisoformat(request.expiry) < today:
+    if request.expiry and date.fromisoformat(request.expiry) < to_datetime(time_ms).date():
         raise VocsenseError(f"The cylinder expired on {request.expiry}.")

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar
 from msgspec import Meta
 
 from vocsense_core.flags import Flag
+from vocsense_core.times import DAY_S, HOUR_S
 from vocsense_hardware.buses import DamagedFrame, DeviceError, Port
 from vocsense_hardware.device import Context, Decoder, SerialDevice
 from vocsense_hardware.emulation import SerialEmulator
@@ -31,7 +32,7 @@ def decode(frame: bytes) -> dict[str, Any]:
     if not match[5]:
         return {**fields, "fields": 7}
     days, hours, minutes, seconds = map(int, match[5].split(b",")[1:])
-    return {**fields, "fields": 11, "uptime_s": ((days * 24 + hours) * 60 + minutes) * 60 + seconds}
+    return {**fields, "fields": 11, "uptime_s": days * DAY_S + hours * HOUR_S + minutes * 60 + seconds}
 
 
 def _extent(data: bytes, start: int) -> int | None:
@@ -46,7 +47,7 @@ class SpecDgs(SerialDevice, frozen=True, kw_only=True, tag="spec_dgs"):
 
     gas: Annotated[str, Meta(pattern="^[a-z][a-z0-9]*$")]
     serial: Annotated[str, Meta(pattern=r"^(\d{12})?$")] = ""  # a line does not say which gas it is
-    warm_up_s: Annotated[float, Meta(ge=0, le=604_800)] = 3600.0
+    warm_up_s: Annotated[float, Meta(ge=0, le=7 * DAY_S)] = float(HOUR_S)
     period_s: StreamPeriod = 2.0
 
     def signals(self) -> list[Signal]:
@@ -113,7 +114,7 @@ class DgsEmulator(SerialEmulator):
             round((humidity + 6) * 65536 / 125),
         )
         up = 0 if self._woken_at is None else int(now - self._woken_at)
-        age = (f"{part:02}" for part in (up // 86400, up // 3600 % 24, up // 60 % 60, up % 60))
+        age = (f"{part:02}" for part in (up // DAY_S, up // HOUR_S % 24, up // 60 % 60, up % 60))
         return (
             ", ".join(
                 map(str, [self.serial, ppb, round(temperature), round(humidity), *counts, *age])

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from msgspec import Meta
 
 from vocsense_core.flags import Flag
+from vocsense_core.times import DAY_S
 from vocsense_hardware.buses import DamagedFrame, DeviceError, Port
 from vocsense_hardware.device import Context, Decoder, SerialDevice
 from vocsense_hardware.emulation import SerialEmulator
@@ -71,7 +72,7 @@ class Winsen(SerialDevice, frozen=True, kw_only=True, tag="winsen"):
     model: Literal["ze03", "ze07", "ze08", "ze12a", "ze25"]
     gas: str
     ppm_per_count: Annotated[float, Meta(gt=0, le=100)] | None = None
-    warm_up_s: Annotated[float, Meta(ge=0, le=604_800)] = 180.0
+    warm_up_s: Annotated[float, Meta(ge=0, le=7 * DAY_S)] = 180.0
     period_s: StreamPeriod = 2.0
 
     def __post_init__(self) -> None:

@@ -1,6 +1,5 @@
 """A calibrator over a table, through the code that a box runs."""
 
-from datetime import timedelta, timezone
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +30,7 @@ def apply_table(model: Calibrator, sensor: Table, reference: Reference | None = 
     value, uncertainty, flags = calibrated(model, sensor, reference)
     distinct, codes = np.unique(flags, return_inverse=True)
     names = np.array([" ".join(flag_names(int(mask))) for mask in distinct], object)[codes]
-    times = sensor.frame["time"].dt.tz_convert(timezone(timedelta(seconds=sensor.utc_offset_s)))
+    times = sensor.frame["time"].dt.tz_convert(sensor.zone)
     return pd.DataFrame({"time": times, "value": value, "uncertainty": uncertainty, "flags": names})
 
 

@@ -12,7 +12,9 @@ from vocsense_core.commands import (
     OUTPUT_FILE,
     OUTPUT_FILE_OR_FOLDER,
     LazyGroup,
+    from_option,
     note,
+    to_option,
     with_options,
     working,
 )
@@ -97,8 +99,8 @@ def _reference_options(command: Any) -> Any:
 @click.option(
     "--inputs", multiple=True, callback=_names, metavar="A,B", help="Use only these sensor columns."
 )
-@click.option("--from", "start", metavar="TIME", help="Leave out what is earlier.")
-@click.option("--until", metavar="TIME", help="Leave out this time and what is later.")
+@from_option()
+@to_option()
 @click.option(
     "--interval",
     "interval_s",
@@ -118,7 +120,7 @@ def train(
     report: Path | None,
     inputs: tuple[str, ...],
     start: str | None,
-    until: str | None,
+    end: str | None,
     interval_s: float | None,
     **reading: Any,
 ) -> None:
@@ -139,7 +141,7 @@ def train(
     if windows:
         jobs.train_capture(windows, method, output, report)
     else:
-        request = jobs.Request(sensors, targets, method, inputs, interval_s, start, until)
+        request = jobs.Request(sensors, targets, method, inputs, interval_s, start, end)
         jobs.train_tables(request, TableLoader(**reading), output, report)
 
 

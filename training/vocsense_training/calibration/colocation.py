@@ -88,7 +88,7 @@ def train_colocation(
     )
     data = trained.export(estimator, band, samples.terms.shape[1], card)
     weather = {header(found.names[i], found.units[i]): samples.inputs[:, i] for i in roles.climate[::-1]}
-    return Trained(data, card, estimator, band, refit, samples, validation, weather, found.utc_offset_s)
+    return Trained(data, card, estimator, band, refit, samples, validation, weather, sensor.utc_offset_s)
 
 
 def samples_of(found: Colocation, clock: Clock) -> Samples:

@@ -2,19 +2,19 @@
 
 import re
 from dataclasses import dataclass, replace
-from datetime import timedelta, timezone
 from pathlib import Path
 
 import click
 import pandas as pd
 
 from vocsense_analysis.tables import Table, column_name, write_table
+from vocsense_analysis.tables.hourly import times_ms
 from vocsense_core.capture import read_capture
 from vocsense_core.commands import note, progress_bar, working
 from vocsense_core.errors import VocsenseError
 from vocsense_core.files import write_whole
 from vocsense_core.models import model_id
-from vocsense_core.times import parse_zone
+from vocsense_core.times import parse_period, parse_zone
 from vocsense_training.calibration import colocation
 from vocsense_training.calibration.data import columns
 from vocsense_training.calibration.loader import TableLoader
@@ -31,7 +31,7 @@ class Request:
     inputs: tuple[str, ...] = ()
     interval_s: float | None = None
     start: str | None = None
-    until: str | None = None
+    end: str | None = None
 
 
 def train_capture(folder: Path, method: str, output: Path, report: Path | None) -> None:
@@ -124,23 +124,13 @@ def _file_stems(jobs: list[tuple[str, str]]) -> list[str]:
 
 def _in_period(table: Table, request: Request, zone: str | None) -> Table:
     """A time without an offset is in the zone that was given, or else at the table's own offset."""
-    kept = pd.Series(True, table.frame.index)
-    for text, is_start in ((request.start, True), (request.until, False)):
-        if text is None:
-            continue
-        try:
-            time = pd.to_datetime(text, format="ISO8601")
-            if time.tzinfo is None:
-                time = time.tz_localize(
-                    parse_zone(zone) if zone else timezone(timedelta(seconds=table.utc_offset_s))
-                )
-        except ValueError as error:
-            raise VocsenseError(
-                f"{text!r} is not a time such as 2025-03-01 or 2025-03-01T12:00+01:00."
-            ) from error
-        kept &= (table.frame["time"] >= time) == is_start
+    if not (request.start or request.end):
+        return table
+    start_ms, end_ms = parse_period(request.start, request.end, parse_zone(zone) if zone else table.zone)
+    time_ms = times_ms(table.frame)
+    kept = (time_ms >= start_ms) & (time_ms < end_ms)
     if not kept.any():
-        raise VocsenseError("The sensor has no rows between --from and --until.")
+        raise VocsenseError("The sensor has no rows between --from and --to.")
     return replace(table, frame=table.frame[kept], text=table.text[kept])
 
 

@@ -12,6 +12,7 @@ from vocsense_analysis.forecast.intervals import MEDIAN, Tracker, bounds, exceed
 from vocsense_analysis.forecast.runtime import Forecaster
 from vocsense_analysis.forecast.weather import WeatherForecast
 from vocsense_core.errors import VocsenseError
+from vocsense_core.times import HOUR_S
 from vocsense_training.forecast.examples import Advance
 
 REPORTED = (90, 95, 99)
@@ -45,7 +46,7 @@ class Backtest:
         """A line for each row and horizon, a part at a time."""
         count = len(self.horizons)
         for rows in self._parts():
-            origin = pd.to_datetime(self.origin[rows] * 3600 + past_the_hour_s, unit="s", utc=True)
+            origin = pd.to_datetime(self.origin[rows] * HOUR_S + past_the_hour_s, unit="s", utc=True)
             quantiles = self.quantiles[rows].reshape(len(origin) * count, -1)
             columns = {
                 "origin": origin.repeat(count),
@@ -84,7 +85,9 @@ def backtest(
     first: int,
     weather: WeatherForecast | None = None,
     advance: Advance = lambda share: None,
+    last: int | None = None,
 ) -> Backtest:
+    """From the origins `first` to `last`, both included; by default, to the end of the history."""
     card, quantity = forecaster.card, forecaster.quantity
     if quantity not in history.values:
         raise VocsenseError(f"{forecaster.name} forecasts {quantity}, which the readings do not have.")
@@ -95,13 +98,16 @@ def backtest(
             f"{forecaster.name} was trained on {hour_text(card.first_hour)} to {hour_text(card.last_hour)}, "
             f"so its forecasts there prove nothing: start from {hour_text(card.last_hour + 1)} or later."
         )
+    known = history if last is None else history.until(last)
     first = max(first, history.first_hour)
+    if first > known.last_hour:
+        raise VocsenseError("The readings have no hour between --from and --to.")
     parts, offset = [], 0.0
-    for forecast in forecaster.replay(history, first, Tracker(), weather):
+    for forecast in forecaster.replay(known, first, Tracker(), weather):
         live, offset = np.flatnonzero(~np.isnan(forecast.silent_h)), forecast.offset
         quantiles = forecast.quantiles[live].astype(np.float32)
         parts.append((np.full(len(live), forecast.origin), live, quantiles, forecast.persistence[live]))
-        advance(1 / (history.last_hour - first + 1))
+        advance(1 / (known.last_hour - first + 1))
     origin, station, quantiles, persistence = map(np.concatenate, zip(*parts, strict=True))
     if not len(origin):
         raise VocsenseError(f"No station has {quantity} from a week before {hour_text(first)} on.")

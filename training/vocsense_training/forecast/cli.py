@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from vocsense_analysis.table_options import TableOptions, table_options
-from vocsense_core.commands import INPUT_FILE, OUTPUT_FILE, LazyGroup, note, progress_bar, with_options
+from vocsense_core.commands import (
+    INPUT_FILE,
+    OUTPUT_FILE,
+    LazyGroup,
+    from_option,
+    note,
+    progress_bar,
+    to_option,
+    with_options,
+)
 
 if TYPE_CHECKING:
     from vocsense_analysis.forecast.card import Imputation, IntervalMethod, Method
@@ -156,9 +165,8 @@ def train(
 
 @forecaster.command()
 @click.argument("model", type=INPUT_FILE)
-@click.option(
-    "--from", "start", required=True, metavar="TIME", help="The first origin, after the training period."
-)
+@from_option("It is the first origin, and must follow the training period.", required=True)
+@to_option("Later readings serve only for scoring.")
 @click.option("-o", "--output", type=OUTPUT_FILE, required=True, help="The table of forecasts.")
 @_network_options
 @click.option("--intervals", type=_INTERVALS, help="In place of the model's own kind.")
@@ -166,6 +174,7 @@ def train(
 def backtest(
     model: Path,
     start: str,
+    end: str | None,
     output: Path,
     readings: Path,
     stations: Path,
@@ -186,9 +195,9 @@ def backtest(
 
     loaded = Forecaster(model.read_bytes(), model.name, intervals)
     network = read_network(readings, stations, weather, units, default_units, table)
-    history, first = network.history, network.hour_from(start, table.zone)
+    history, origins = network.history, network.hours(start, end, table.zone)
     with _progress("Forecasting") as advance:
-        run = replaying.backtest(loaded, history, first, network.weather, advance)
+        run = replaying.backtest(loaded, history, origins.start, network.weather, advance, origins.stop - 1)
     for text in replaying.caveats(loaded, history, network.weather):
         note(text)
     with _progress("Writing") as advance:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,7 @@ from vocsense_analysis.table_options import TableOptions
 from vocsense_analysis.tables import column_name, read_series, read_stations
 from vocsense_core.commands import note, working
 from vocsense_core.errors import VocsenseError
-from vocsense_core.times import parse_zone
+from vocsense_core.times import HOUR_MS, parse_period, parse_zone
 from vocsense_core.units import default_unit, known_unit
 
 
@@ -23,16 +22,10 @@ class Network:
     weather: WeatherForecast | None
     past_the_hour_s: int  # where hours are labelled in a zone such as India's, half an hour off UTC's
 
-    def hour_from(self, text: str, zone: str | None) -> int:
-        """The first hour labelled `text` or later."""
-        try:
-            time = datetime.fromisoformat(text.strip())
-        except ValueError as error:
-            raise VocsenseError(f"{text!r} is not a time such as 2024-03-01T00:00+01:00.") from error
-        if time.tzinfo is None and zone is None:
-            raise VocsenseError(f"{text} has no offset: write it as {time:%Y-%m-%dT%H:%M}Z, or give --zone.")
-        time = time.replace(tzinfo=time.tzinfo or parse_zone(zone or ""))
-        return int(-((self.past_the_hour_s - time.timestamp()) // 3600))
+    def hours(self, start: str, end: str | None, zone: str | None) -> range:
+        """The hours whose labels lie between `--from` and `--to`."""
+        period = parse_period(start, end, parse_zone(zone) if zone else None)
+        return range(*(-((1000 * self.past_the_hour_s - time_ms) // HOUR_MS) for time_ms in period))
 
 
 def read_network(

@@ -17,6 +17,7 @@ from vocsense_analysis.forecast.weather import WeatherForecast
 from vocsense_analysis.report import COLOURS, Report
 from vocsense_analysis.tables import header
 from vocsense_core.errors import VocsenseError
+from vocsense_core.times import HOUR_S
 from vocsense_training.forecast.backtest import REPORTED, Backtest
 from vocsense_training.forecast.baselines import ROWS, baseline_forecasts
 from vocsense_training.forecast.examples import Advance
@@ -71,7 +72,7 @@ def forecast_report(
     scale = run.offset / (card.recipe.target.offset or run.offset)
     _baselines(report, forecaster, inner, run, columns, scale, advance)
     _importance(report, card)
-    _noise(report, forecaster, inner, weather, int(run.origin[0]), columns, scale)
+    _noise(report, forecaster, inner, weather, run, columns, scale)
     _intervals(report, run, columns, forecaster.intervals)
     for level in levels or [float(f"{np.nanquantile(run.observed[:, 0], 0.9):.2g}")]:
         _probabilities(report, run, columns, level, unit, chosen=bool(levels))
@@ -102,7 +103,7 @@ def _accuracy(report: Report, run: Backtest, method: str, label: str, columns: l
 def _worst_fortnight(run: Backtest, column: int, label: str) -> go.Figure:
     peak, horizon = int(np.nanargmax(run.observed[:, column])), run.horizons[column]
     shown = (run.station == run.station[peak]) & (np.abs(run.origin - run.origin[peak]) <= 168)
-    time = pd.to_datetime((run.origin[shown] + horizon) * 3600, unit="s")
+    time = pd.to_datetime((run.origin[shown] + horizon) * HOUR_S, unit="s")
     lower, upper = bounds(run.quantiles[shown, column], 90)
     title = f"{horizon} h ahead at {run.stations[run.station[peak]]}, around the highest reading"
     figure = go.Figure(layout={"title": escape(title), "xaxis_title": "UTC", "yaxis_title": escape(label)})
@@ -181,14 +182,12 @@ def _noise(
     forecaster: Forecaster,
     history: NetworkHistory,
     weather: WeatherForecast | None,
-    first: int,
+    run: Backtest,
     columns: list[int],
     scale: float,
 ) -> None:
-    last, horizons = (
-        min(first + BLOCK // len(history.stations), history.last_hour),
-        np.array(forecaster.horizons),
-    )
+    first, horizons = int(run.origin[0]), np.array(forecaster.horizons)
+    last = min(first + BLOCK // len(history.stations), int(run.origin[-1]))
     later = forecaster.card.recipe.target.valid(
         history.window(forecaster.quantity, first, last + horizons[-1])
     )

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from vocsense_analysis.tables import Table
+from vocsense_analysis.tables.hourly import times_ms
 from vocsense_core.errors import VocsenseError
 from vocsense_core.features import FEATURE_UNITS
 from vocsense_core.flags import Use, barred_from, flag_mask
 from vocsense_core.terms import Floats
+from vocsense_core.times import HOUR_S
 from vocsense_training.calibration.data.roles import comes_from
 
 _REFERENCE_MARK = re.compile(r"^ref(erence)?_|_(ref|reference|gt)$")
@@ -35,7 +37,7 @@ class Reference:
 
 
 def seconds(table: Table) -> Floats:
-    return table.frame["time"].to_numpy("datetime64[ms]").astype(np.int64) / 1000
+    return times_ms(table.frame) / 1000
 
 
 def number_columns(table: Table) -> list[str]:
@@ -117,7 +119,7 @@ def spacing_s(times_s: Floats) -> float:
     """The usual step between rows, which gaps and a little jitter do not change."""
     steps = np.diff(np.unique(times_s))
     if not len(steps):
-        return 3600.0
+        return HOUR_S
     distinct, counts = np.unique(np.maximum(steps.round(), 1), return_counts=True)
     return float(
         distinct[counts.argmax()] if counts.max() > len(steps) / 4 else max(np.median(steps).round(), 1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import timezone
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from vocsense_core.terms import Clock, Floats
 from vocsense_training.calibration.data import columns
 from vocsense_training.calibration.data.columns import Reference
 from vocsense_training.calibration.data.roles import Roles, comes_from, roles_of
+from vocsense_training.wording import period_text
 
 FEWEST_PAIRS = 24
 MOST_INPUTS = 100
@@ -35,7 +36,7 @@ class Colocation:
     reference: Reference
     serials: dict[str, str]
     findings: list[str]
-    utc_offset_s: int
+    zone: timezone
 
     @property
     def roles(self) -> Roles:
@@ -111,12 +112,11 @@ def pair(
         reference,
         _serials(sensor, names, target),
         findings,
-        sensor.utc_offset_s,
+        sensor.zone,
     )
     if not np.isfinite(found.truth).any():
-        raise VocsenseError(
-            f"The sensor ({_period(times)}) and the reference ({_period(given)}) share no time."
-        )
+        ours, theirs = (period_text(each.min(), each.max()) for each in (times, given))
+        raise VocsenseError(f"The sensor ({ours}) and the reference ({theirs}) share no time.")
     found = _without_useless(found, chosen=bool(inputs))
     if len(found.roles.weather) == len(found.names):
         raise VocsenseError(
@@ -188,13 +188,8 @@ def _serials(sensor: Table, names: list[str], target: str) -> dict[str, str]:
             if len(seen) > 1:
                 raise VocsenseError(
                     f"The {quantity} sensor was replaced during the co-location ({columns.listed(seen)}): "
-                    "train on one sensor's time, with --from or --until."
+                    "train on one sensor's time, with --from or --to."
                 )
             if seen:
                 serials[quantity] = seen[0]
     return serials
-
-
-def _period(times_s: Floats) -> str:
-    first, last = (datetime.fromtimestamp(t, UTC) for t in (times_s.min(), times_s.max()))
-    return f"{first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} UTC"

@@ -11,17 +11,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from vocsense_core.terms import Clock, Floats
-from vocsense_core.times import DAY_S
+from vocsense_core.times import DAY_S, HOUR_S
 from vocsense_training.calibration.methods.samples import Samples
 from vocsense_training.calibration.methods.stages import Affine, Kernels, Limits, least_squares, standardiser
 from vocsense_training.onnx_graph import OnnxGraph
 
-_MEMORIES_S = (1800.0, 14400.0)  # the cell's own lag, and the enclosure's in heat and damp
+_MEMORIES_S = (0.5 * HOUR_S, 4.0 * HOUR_S)  # the cell's own lag, and the enclosure's in heat and damp
 _HARMONICS = 3
 _CENTRES = 48
 _KNOTS = 32
 _DRIFT_DAYS = 100.0
-_CORRELATED_S = 6 * 3600.0  # errors closer in time than this count as one
+_CORRELATED_S = 6 * HOUR_S  # errors closer in time than this count as one
 _FEWEST_INDEPENDENT = 30
 _HUBER = 2.0
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from vocsense_core.terms import Floats
-from vocsense_core.times import DAY_S
+from vocsense_core.times import DAY_S, HOUR_S
 from vocsense_training.calibration.data.pairing import Colocation
 from vocsense_training.calibration.reports.standards import goal_of
 from vocsense_training.calibration.reports.step_changes import step_findings
@@ -11,7 +11,7 @@ from vocsense_training.wording import rounded
 
 _FEWEST_DAYS = 14
 _RESPONSE_S = 120  # a lag this short is the sensor's own
-_WIDEST_ZONE_S = 14 * 3600
+_WIDEST_ZONE_S = 14 * HOUR_S
 
 
 def check(found: Colocation) -> list[str]:

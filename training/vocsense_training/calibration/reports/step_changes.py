@@ -1,12 +1,12 @@
 """Finding sudden, lasting changes in a sensor or its reference, as after a service or a fault."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta, timezone
+from datetime import datetime
 
 import numpy as np
 
 from vocsense_core.terms import Floats
-from vocsense_core.times import DAY_S
+from vocsense_core.times import DAY_S, to_datetime
 from vocsense_training.calibration.data.pairing import Colocation
 from vocsense_training.calibration.methods.stages import least_squares
 from vocsense_training.wording import rounded
@@ -91,10 +91,10 @@ def step_findings(found: Colocation) -> list[str]:
             what = f"the {kind}'s baseline alone is {'higher' if jumps.size[at] > 0 else 'lower'}"
         near = slice(at * size, (at + 2 * side) * size)
         cut = near.start + int(np.abs(np.cumsum(series[near] - series[near].mean()))[:-1].argmax()) + 1
-        when = datetime.fromtimestamp(times[cut], timezone(timedelta(seconds=found.utc_offset_s)))
+        when = to_datetime(1000 * times[cut], found.zone)
         sentences[when] = (
             f"There is a step at about {when.isoformat(timespec='minutes')}: from then {what}. "
-            "If either was serviced, train on one side with --from or --until."
+            "If either was serviced, train on one side with --from or --to."
         )
         strength[max(0, at - side) : at + side + 1] = 0
     return [sentences[when] for when in sorted(sentences)]

@@ -1,13 +1,10 @@
 """A calibrator's card in words."""
 
-from datetime import UTC, datetime
-
 from vocsense_core.calibrator import CalibratorCard
-from vocsense_training.wording import rounded
+from vocsense_training.wording import period_text, rounded
 
 
 def facts(card: CalibratorCard, model_id: str) -> dict[str, str]:
-    first, last = (datetime.fromtimestamp(time, UTC) for time in card.period)
     rows = f"means over {card.clock.interval_s / 60:g} min" if card.clock else "windows"
     weights = sorted(card.blend.items(), key=lambda item: -item[1])
     found = {
@@ -15,8 +12,7 @@ def facts(card: CalibratorCard, model_id: str) -> dict[str, str]:
         "Gives": f"{card.target} in {card.unit or 'an unstated unit'}",
         "Method": card.method,
         "Blend": ", ".join(f"{name} {weight:.0%}" for name, weight in weights if weight >= 0.005),
-        "Trained on": f"{card.rows} {'simulated ' * card.simulated}{rows}, "
-        f"{first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} UTC",
+        "Trained on": f"{card.rows} {'simulated ' * card.simulated}{rows}, {period_text(*card.period)}",
         "Range": f"{rounded(card.reference.low, 4)} to {rounded(card.reference.high, 4)}",
         "Sensors": ", ".join(f"{quantity} {serial}" for quantity, serial in card.serials.items()),
         "Sampling": ", ".join(f"{key} {value}".removesuffix(".0") for key, value in card.sampling.items()),
