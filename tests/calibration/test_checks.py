@@ -91,6 +91,17 @@ def test_sensor_rows_are_averaged_over_the_reference_s_own_intervals():
     assert found.paired.sum() == 47 and "2 intervals have under 75 %" in found.findings[0]
 
 
+@pytest.mark.parametrize("same_rows", [False, True])
+def test_a_chosen_wind_direction_is_averaged_as_a_vector_weighted_by_speed(same_rows):
+    sensor, reference = colocation(2, step_s=600)
+    turn = np.arange(288) // 6
+    direction = (np.tile([350.0, 350, 350, 80, 80, np.nan], 48) + turn) % 360
+    sensor = changed(sensor, wind_direction=direction, wind_speed=np.tile([2.0, 2, 2, 3, 3, 9], 48))
+    reference = reference_of(reference if same_rows else part(reference, slice(None, None, 6)), "no2")
+    found = pair(part(sensor, slice(None, None, -1)), reference, "no2", ["no2", "wind_direction"], 3600)
+    assert found.inputs[:, 1] == pytest.approx(35 + np.arange(48))
+
+
 def test_a_daily_column_in_a_table_of_hours_is_paired_with_whole_days():
     sensor, reference = colocation(30)
     found = paired(sensor, changed(reference, no2=reference.frame["no2"][::24]))

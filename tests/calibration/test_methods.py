@@ -124,3 +124,10 @@ def test_the_sra_svr_paper_is_reproduced(data):
 
 def test_an_hourly_model_gives_the_same_means_on_delhi_s_minutes(data):
     assert [figure.met for figure in colocation_figures.hourly_on_minutes(data, ("october",))] == [True, True]
+
+
+def test_a_standard_s_daily_mean_needs_18_hours():
+    hours = np.flatnonzero(np.arange(7 * 24) % 24 < np.repeat([24, 18, 17, 24, 24, 24, 1], 24))
+    pairs = standards.Pairs("pm25", "mg/m³", 3600, hours * 3600.0, hours // 24 / 1000, hours // 24 / 500)
+    truth, values = pairs.means(24, "µg/m³")
+    assert truth == pytest.approx([0, 1, 3, 4, 5]) and values == pytest.approx(2 * truth)

@@ -180,3 +180,13 @@ def test_a_device_slower_than_the_period_stands_only_until_it_is_next_due():
     intake = SampleBuffer({"pm25": Signal("pm25", "µg/m³", 1 / 30, "sps30")}, 10)
     intake.add({"pm25": Trace(np.array([1.0]), np.array([7.0]), np.zeros(1, np.uint32))})
     assert [intake.cut(end)["pm25"].mean == 7 for end in range(10, 90, 10)] == [True] * 6 + [False] * 2
+
+
+@pytest.mark.parametrize(("speeds", "expected"), [([2, 2, 2, 3, 3], 35), ([], 23.69), ([0] * 5, 23.69)])
+def test_a_period_s_wind_direction_is_weighted_by_speed_where_there_is_one(speeds, expected):
+    samples = {"wind_direction": [350, 350, 350, 80, 80], "wind_speed": speeds}
+    buffer = SampleBuffer({name: Signal(name, "", 0.5, "wind") for name in samples}, 10)
+    for name, values in samples.items():
+        if count := len(values):
+            buffer.add({name: Trace(2.0 * np.arange(count), np.array(values, float), np.zeros(count, "u4"))})
+    assert buffer.cut(10)["wind_direction"].mean == pytest.approx(expected, abs=0.01)

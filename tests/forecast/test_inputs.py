@@ -111,6 +111,19 @@ def test_rows_of_one_hour_are_averaged_and_wind_as_a_direction():
     assert history.values["wind_direction"][0, 1] == pytest.approx(10)
 
 
+def test_a_ten_minute_table_weights_wind_by_speed_and_needs_most_of_an_hour():
+    columns = {
+        "time": pd.date_range("2024-01-01", periods=18, freq="10min", tz="UTC"),
+        "station": "a",
+        "voc": [10.0] * 6 + [500.0] + [np.nan] * 5 + [20.0] * 5 + [np.nan],
+        "wind_direction": [90.0, 90, 90, 90, 270, 270] * 3,
+        "wind_speed": [0.5, 0.5, 0.5, 0.5, 8, 8] * 3,
+    }
+    history = NetworkHistory.from_table(pd.DataFrame(columns), PLACES)
+    np.testing.assert_array_equal(history.values["voc"][:, 0], [10, np.nan, 20])
+    assert history.values["wind_direction"][:, 0] == pytest.approx([270] * 3)
+
+
 def test_a_mistyped_year_is_refused_before_it_fills_the_memory():
     names = list(map(str, range(40)))
     readings = pd.DataFrame(

@@ -10,6 +10,7 @@ import pandas as pd
 from vocsense.demo.scene import DemoBox, Scene, box_config, table_of
 from vocsense.demo.tank_terminal import BOXES, PROJECTION, Terminal, outlines
 from vocsense_core import electrochemical
+from vocsense_core.averaging import DIRECTION, SPEED, direction_of, wind_vector
 from vocsense_core.times import HOUR_S
 from vocsense_core.units import MV, PPB, UG_M3, WEATHER_UNITS
 from vocsense_hardware.surroundings import Surroundings
@@ -19,7 +20,7 @@ _HISTORY_HOURS = 21 * 24
 _LEAK_LEAD_S = 20 * 60
 _MAST = "north-gate"
 _FAULTY = "south-west"  # its particle counter has come loose
-_WIND = ("wind_speed", "wind_direction")
+_WIND = (SPEED, DIRECTION)
 _ELECTRODES = ("no2_we", "no2_ae", "ox_we", "ox_ae")
 _UNITS = {**dict.fromkeys(["voc", "no2", "o3"], PPB), "pm25": UG_M3, **dict.fromkeys(_ELECTRODES, MV)}
 _UNITS |= WEATHER_UNITS
@@ -66,9 +67,7 @@ def _history(terminal: Terminal, end_s: int) -> pd.DataFrame:
     air = terminal.air((hours[:, None] + np.arange(150, HOUR_S, 300)).ravel())
     by_hour = {key: values.reshape(len(hours), -1, len(BOXES)) for key, values in air.items()}
     means = {key: values.mean(axis=1) for key, values in by_hour.items()}
-    means["wind_direction"] = (
-        np.angle(np.exp(1j * np.radians(by_hour["wind_direction"])).mean(axis=1), True) % 360
-    )
+    means[DIRECTION] = direction_of(wind_vector(by_hour[DIRECTION], by_hour[SPEED]).sum(axis=1))
     frame = pd.DataFrame(
         {
             "time": pd.to_datetime(hours.repeat(len(BOXES)), unit="s", utc=True).as_unit("ns"),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vocsense_core.averaging import DIRECTION, SPEED, direction_of, wind_vector
 from vocsense_core.flags import Flag
 from vocsense_edge.measuring.quality import Floats
 from vocsense_hardware.signals import Signal, Trace
@@ -43,7 +44,10 @@ class SampleBuffer:
 
     def cut(self, until_s: float) -> dict[str, Segment]:
         """Every signal up to this time. Later samples wait for the next cut."""
-        return {name: self._cut(name, waiting, until_s) for name, waiting in self._waiting.items()}
+        found = {name: self._cut(name, waiting, until_s) for name, waiting in self._waiting.items()}
+        if (vane := found.get(DIRECTION, MISSING)).low < vane.high:
+            found[DIRECTION] = vane._replace(mean=_mean_direction(vane, found.get(SPEED, MISSING)))
+        return found
 
     def _cut(self, name: str, waiting: list[Trace], until_s: float) -> Segment:
         if waiting:
@@ -56,14 +60,14 @@ class SampleBuffer:
                 waiting.append(Trace._make(column[count:] for column in trace))
                 trace = Trace._make(column[:count] for column in trace)
             if len(trace.times):
-                segment = _summary(name, trace)
+                segment = _summary(trace)
                 self._last[name] = trace.times[-1], segment
                 return segment
         heard_s, segment = self._last.get(name, (-math.inf, MISSING))
         return segment if until_s - heard_s <= self._hold_s[name] else MISSING
 
 
-def _summary(name: str, trace: Trace) -> Segment:
+def _summary(trace: Trace) -> Segment:
     samples = trace.values
     flags = int(np.bitwise_or.reduce(trace.flags))
     if len(samples) > _FEW:
@@ -71,6 +75,10 @@ def _summary(name: str, trace: Trace) -> Segment:
     else:
         listed = samples.tolist()
         mean, low, high = sum(listed) / len(listed), min(listed), max(listed)
-    if name == "wind_direction" and low != high:
-        mean = float(np.angle(np.exp(1j * np.radians(samples)).sum(), deg=True)) % 360
     return Segment(mean, low, high, flags, samples)
+
+
+def _mean_direction(vane: Segment, speed: Segment) -> float:
+    """Weighted by speed where each direction has a sound speed to go with it."""
+    paired = len(speed.samples) == len(vane.samples) and not speed.flags
+    return float(direction_of(wind_vector(vane.samples, speed.samples if paired else math.nan).sum()))

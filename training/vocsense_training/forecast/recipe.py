@@ -9,6 +9,7 @@ from vocsense_analysis.forecast.runtime import concentration_channel
 from vocsense_analysis.forecast.weather import WeatherForecast
 from vocsense_analysis.gridding.grid import spacing_m
 from vocsense_analysis.projection import Projection
+from vocsense_core.averaging import DIRECTION
 from vocsense_core.units import WEATHER_UNITS
 
 MOST_POLLUTANTS = 9
@@ -74,7 +75,7 @@ def _varies(values: Array) -> bool:
 
 
 def _channel(name: str, unit: str, values: Array, *, linear: bool = False) -> Channel:
-    if name == "wind_direction":
+    if name == DIRECTION:
         return Channel(name, unit, low=0, high=360)
     low, middle, high = np.quantile(values[np.isfinite(values)].astype(float), [0.1, 0.5, 0.9]).tolist()
     if name in _SKEWED or not (linear or name in WEATHER_UNITS or middle < 0):

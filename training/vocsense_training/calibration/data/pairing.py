@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from vocsense_analysis.tables import Table
+from vocsense_core.averaging import COMPLETE, DIRECTION, SPEED, direction_of, wind_vector
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Use
 from vocsense_core.terms import Clock, Floats
@@ -18,7 +19,7 @@ from vocsense_training.wording import period_text
 
 FEWEST_PAIRS = 24
 MOST_INPUTS = 100
-_COMPLETE = 0.75  # of an interval's usual rows, and of the pairs that an input must be present for
+_LEAST_PRESENT = 0.75  # share of the pairs in which all inputs must be present
 
 
 @dataclass(frozen=True)
@@ -82,14 +83,15 @@ def pair(
     if flagged := int((rows.isna().to_numpy() & sensor.frame[names].notna().to_numpy()).any(axis=1).sum()):
         findings.append(f"{flagged} sensor rows have values that their flags bar from training.")
 
-    complete = _COMPLETE
+    complete = COMPLETE
     if np.array_equal(np.sort(times), reference.times_s) and clock.interval_s > columns.spacing_s(given):
         # Rows that pair one to one can be averaged over the same moments, however few those are.
         rows, times, complete = rows.iloc[np.argsort(times, kind="stable")], reference.times_s, 0.0
         rows.loc[np.isnan(reference.values)] = np.nan
         sensed = rows.iloc[:, roles_of(names, target).own].notna().any(axis=1)
         reference = replace(reference, values=np.where(sensed, reference.values, np.nan))
-    means, thin = _means(rows, clock.interval(times), complete)
+    speed = columns.usable(sensor, SPEED, Use.TRAINING)[rows.index] if SPEED in available else np.nan
+    means, thin = _means(rows, clock.interval(times), complete, speed)
     # A stamp that jitters around the start of its interval belongs to that interval.
     lead = min(clock.interval_s, columns.spacing_s(given)) / 2
     truth, thin_truth = _means(
@@ -98,7 +100,8 @@ def pair(
     for count, what in ((thin, "sensor"), (thin_truth, "reference")):
         if count:
             findings.append(
-                f"{count} intervals have under 75 % of the {what}'s usual rows, and are left out."
+                f"{count} intervals have under {100 * COMPLETE:g} % of the {what}'s usual rows, "
+                "and are left out."
             )
     found = Colocation(
         target,
@@ -144,12 +147,21 @@ def _clock(times_s: Floats, reference: Reference, interval_s: float | None) -> C
     return Clock(interval_s=interval_s, phase_s=float(phases[counts.argmax()]))
 
 
-def _means(rows: pd.DataFrame, intervals: Floats, complete: float) -> tuple[pd.DataFrame, int]:
-    """Means by interval, and how many intervals have too few rows to give any."""
+def _means(
+    rows: pd.DataFrame, intervals: Floats, complete: float, speed: Floats | float = np.nan
+) -> tuple[pd.DataFrame, int]:
+    """Means by interval, and how many intervals have too few rows to give any.
+
+    Completeness is by count of rows, not by time covered, because some samplers run for part of an interval.
+    """
     grouped = rows.groupby(intervals)
-    counts = grouped.count()
+    means, counts = grouped.mean(), grouped.count()
+    if DIRECTION in rows:
+        means[DIRECTION] = direction_of(
+            pd.Series(wind_vector(rows[DIRECTION], speed)).groupby(intervals).sum()
+        )
     enough = counts >= complete * counts.where(counts > 0).median()
-    return grouped.mean().where(enough), int(((counts > 0).any(axis=1) & ~enough.any(axis=1)).sum())
+    return means.where(enough & (counts > 0)), int(((counts > 0).any(axis=1) & ~enough.any(axis=1)).sum())
 
 
 def _without_useless(found: Colocation, chosen: bool) -> Colocation:
@@ -163,7 +175,7 @@ def _without_useless(found: Colocation, chosen: bool) -> Colocation:
             found = found.without([name], f"{name} {why} during the co-location, and is left out.")
         elif np.array_equal(values[both], found.truth[both]):
             found = found.without([name], f"{name} is the reference itself, and is left out.")
-        elif name == "wind_direction" and not chosen:
+        elif name == DIRECTION and not chosen:
             found = found.without(
                 [name], f"{name} is an angle, which a regression cannot take, and is left out."
             )
@@ -172,7 +184,7 @@ def _without_useless(found: Colocation, chosen: bool) -> Colocation:
         known = np.isfinite(found.inputs) & np.isfinite(found.truth)[:, None]
         signal = known[:, found.roles.own].any(axis=1)
         shares = known[signal].mean(axis=0)
-        if known[signal].all(axis=1).mean() >= _COMPLETE:
+        if known[signal].all(axis=1).mean() >= _LEAST_PRESENT:
             break
         name, share = found.names[shares.argmin()], 1 - shares.min()
         found = found.without([name], f"{name} is missing {share:.0%} of the time, and is left out.")

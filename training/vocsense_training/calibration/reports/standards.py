@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 
 from vocsense_analysis import metrics
+from vocsense_core import averaging
 from vocsense_core.errors import VocsenseError
 from vocsense_core.terms import Floats
+from vocsense_core.times import HOUR_MS, HOUR_S
 from vocsense_core.units import PPB, UG_M3, conversion
 
 _FEWEST_MEANS = 5
@@ -70,17 +72,21 @@ class Pairs:
     values: Floats
 
     def means(self, hours: int, unit: str) -> tuple[Floats, Floats]:
-        """Means that are 75 % complete, in `unit`."""
+        """The complete means of the truth and of the values, in `unit`."""
         if self.unit is None:
             raise VocsenseError("the reference's unit is not stated")
-        if self.interval_s > hours * 3600:
+        if self.interval_s > hours * HOUR_S:
             raise VocsenseError(f"it is defined on {hours} h means, and the reference is slower")
-        scale = conversion(self.target, self.unit, unit)[0]
-        grouped = pd.DataFrame({"x": self.truth, "y": self.values}).groupby(self.times_s // (hours * 3600))
-        means = grouped.mean()[grouped.size() * self.interval_s >= 0.75 * hours * 3600] * scale
-        if len(means) < _FEWEST_MEANS or means["x"].nunique() < 2:
-            raise VocsenseError(f"the later data hold only {len(means)} complete {hours} h means")
-        return means["x"].to_numpy(), means["y"].to_numpy()
+        spans = averaging.empty(np.round(1000 * self.times_s).astype(np.int64), 2)
+        spans.mean[:], spans.covered_ms[:] = (
+            np.column_stack([self.truth, self.values]),
+            1000 * self.interval_s,
+        )
+        means = averaging.complete_means(averaging.combine(spans, hours * HOUR_MS, ()), hours * HOUR_MS)
+        truth, values = means[np.isfinite(means).all(axis=1)].T * conversion(self.target, self.unit, unit)[0]
+        if len(truth) < _FEWEST_MEANS or not np.ptp(truth):
+            raise VocsenseError(f"the later data hold only {len(truth)} complete {hours} h means")
+        return truth, values
 
 
 @dataclass(frozen=True)
