@@ -6,7 +6,7 @@ reference intervals that ended before it, so a value never depends on its own da
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import astuple, dataclass, field
 from itertools import pairwise
 
 import msgspec
@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from vocsense_core.calibrator import Calibrator, CalibratorCard, Flags
 from vocsense_core.errors import VocsenseError
+from vocsense_core.formats import decode_stored
 from vocsense_core.terms import Floats
 from vocsense_core.times import DAY_S, HOUR_S
 
@@ -49,11 +50,17 @@ class _Filter:
     misses: Floats = field(default_factory=lambda: np.zeros(2))  # days seen, and their squared errors
 
 
-class _Snapshot(msgspec.Struct):
-    format: int
+class _Snapshot(msgspec.Struct, kw_only=True):
+    """The stored format. Each array is its shape and its little-endian float64 bytes."""
+
+    format: int = 1
     model: str
     run: bytes
     arrays: dict[str, tuple[list[int], bytes]]
+
+
+# The keys of `_Snapshot.arrays`, in the order of `_Filter`'s fields.
+_ARRAY_KEYS = ("mean", "covariance", "buckets", "references", "day", "learnt", "last_error", "misses")
 
 
 class DriftTracker:
@@ -75,13 +82,17 @@ class DriftTracker:
         size = _basis(self._card, np.empty(0), np.empty((0, _term_count(self._card)))).shape[1]
         self._fading_days = np.append(np.full(size - 2, _SLOW_DAYS), [_FAST_DAYS] * 2)
         self._filter = _Filter(np.zeros(size), np.eye(size), np.empty((0, _BASIS + size)))
-        for name, (shape, data) in (saved.arrays if saved else {}).items():
-            setattr(self._filter, name, np.frombuffer(data, "<f8").reshape(shape).copy())
+        if saved:
+            arrays = (saved.arrays[key] for key in _ARRAY_KEYS)
+            self._filter = _Filter(
+                *(np.frombuffer(data, "<f8").reshape(shape).copy() for shape, data in arrays)
+            )
 
     def snapshot(self) -> bytes:
-        arrays = {f.name: np.asarray(getattr(self._filter, f.name), "<f8") for f in fields(_Filter)}
-        packed = {name: (list(array.shape), array.tobytes()) for name, array in arrays.items()}
-        return msgspec.msgpack.encode(_Snapshot(FORMAT, self._id, self._run.snapshot(), packed))
+        arrays = zip(_ARRAY_KEYS, (np.asarray(array, "<f8") for array in astuple(self._filter)), strict=True)
+        packed = {key: (list(array.shape), array.tobytes()) for key, array in arrays}
+        saved = _Snapshot(format=FORMAT, model=self._id, run=self._run.snapshot(), arrays=packed)
+        return msgspec.msgpack.encode(saved)
 
     def add_reference(self, times_s: ArrayLike, values: ArrayLike, interval_s: float) -> None:
         """Means over `interval_s` from each time, in the tracker's unit. Late and repeated rows are fine."""
@@ -225,12 +236,7 @@ def _read(state: bytes | None, model: str) -> _Snapshot | None:
     if not state:
         return None
     try:
-        found = msgspec.msgpack.decode(state, type=dict[str, object]).get("format")
-        if isinstance(found, int) and found > FORMAT:
-            raise VocsenseError(
-                f"The drift state has format {found}, newer than this release's {FORMAT}: upgrade."
-            )
-        saved = msgspec.msgpack.decode(state, type=_Snapshot)
+        saved = decode_stored(msgspec.msgpack.decode, state, _Snapshot, FORMAT, "The drift state")
     except msgspec.DecodeError as error:
         raise VocsenseError(f"The drift state is damaged: {error}.") from error
     return saved if saved.model == model else None

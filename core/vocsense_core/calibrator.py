@@ -9,16 +9,19 @@ from itertools import pairwise
 
 import msgspec
 import numpy as np
+from msgspec import field
 from numpy.typing import ArrayLike, NDArray
 
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag
+from vocsense_core.formats import decode_stored
 from vocsense_core.models import Card, Model
 from vocsense_core.terms import Clock, Floats, TermBuilder, TermState
 from vocsense_core.times import DAY_S
 from vocsense_core.units import conversion
 
 KIND = "calibrator"
+STATE_FORMAT = 1
 Flags = NDArray[np.uint32]
 
 _ROWS_A_CALL = 512  # keeps the kernel matrix in the processor's cache
@@ -110,7 +113,7 @@ class Calibrator(Model[CalibratorCard]):
     ) -> "Run":
         """A run over columns in `units`, giving values in `unit`; both default to the model's own.
 
-        `state` is an earlier run's `snapshot()`. One that is damaged or of another model is ignored.
+        `state` is an earlier run's `snapshot()`. A damaged or newer one, or another model's, is ignored.
         """
         return Run(self, units or {}, unit, state)
 
@@ -126,11 +129,15 @@ class Calibrator(Model[CalibratorCard]):
 
 
 class _State(msgspec.Struct, kw_only=True):
-    model: str
-    past: TermState | None = None
-    interval: float | None = None
-    sums: list[float] = []  # the count of that interval's rows so far, then the sums of their terms
-    issued: float = 0.0  # the count times the value of their mean
+    """The format of `Run.snapshot`."""
+
+    format: int = field(name="format", default=STATE_FORMAT)
+    model: str = field(name="model")
+    past: TermState | None = field(name="past", default=None)
+    interval: float | None = field(name="interval", default=None)
+    # The count of that interval's rows so far, then the sums of their terms.
+    sums: list[float] = field(name="sums", default_factory=list)
+    issued: float = field(name="issued", default=0.0)  # the count times the value of their mean
 
 
 class Run:
@@ -239,7 +246,7 @@ def _conversion(name: str, source: str | None, target: str | None) -> tuple[floa
 
 def _restored(state: bytes | None, model: str) -> _State:
     try:
-        found = msgspec.msgpack.decode(state or b"", type=_State)
-    except msgspec.DecodeError:
+        found = decode_stored(msgspec.msgpack.decode, state or b"", _State, STATE_FORMAT, "The run")
+    except (msgspec.DecodeError, VocsenseError):
         return _State(model=model)
     return found if found.model == model else _State(model=model)

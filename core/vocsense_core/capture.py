@@ -5,30 +5,34 @@ that is cut short keeps every finished window and can be taken up again.
 """
 
 import zipfile
-from dataclasses import dataclass, fields
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import msgspec
 import numpy as np
+from msgspec import field
 from numpy.typing import NDArray
 
 from vocsense_core.errors import VocsenseError
 from vocsense_core.files import replacing, write_whole
+from vocsense_core.formats import decode_stored
 
 FORMAT = 1
 HEADER = "capture.json"
 _WINDOWS = "window-*.npz"
+# An archive's keys besides `samples`, in the order of `Window`.
+_NUMBERS = ("concentration", "physical", "time_s", "temperature", "humidity")
 
 
 class Setup(msgspec.Struct, frozen=True, kw_only=True):
-    """What every window of a capture has in common."""
+    """The format of `capture.json`: what all windows of a capture have in common."""
 
-    format: int = FORMAT
-    quantity: str = "voc"
-    rate_hz: float
-    samples: int
-    sensor: str = ""  # serial number
-    simulated: bool = False
+    format: int = field(name="format", default=FORMAT)
+    quantity: str = field(name="quantity", default="voc")
+    rate_hz: float = field(name="rate_hz")
+    samples: int = field(name="samples")
+    sensor: str = field(name="sensor", default="")  # serial number
+    simulated: bool = field(name="simulated", default=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +71,7 @@ class Capture:
         taken = (path.stem.removeprefix("window-") for path in self.folder.glob(_WINDOWS))
         number = max((int(digits) for digits in taken if digits.isdecimal()), default=0) + 1
         with replacing(self.folder / f"window-{number:05}.npz") as draft:
-            np.savez(draft, **{field.name: getattr(window, field.name) for field in fields(window)})
+            np.savez(draft, **dict(zip(("samples", *_NUMBERS), astuple(window), strict=True)))
 
 
 def read_capture(folder: Path) -> tuple[Setup, list[Window]]:
@@ -80,11 +84,7 @@ def _read_setup(folder: Path) -> Setup:
     if not path.is_file():
         raise VocsenseError(f"{folder} has no {HEADER}: it is not a folder from `vocsense edge capture`.")
     try:
-        entries = msgspec.json.decode(path.read_bytes(), type=dict[str, object])
-        found = entries.get("format")
-        if isinstance(found, int) and found > FORMAT:
-            raise VocsenseError(f"{folder} has format {found}, newer than this release's {FORMAT}: upgrade.")
-        return msgspec.convert(entries, Setup)
+        return decode_stored(msgspec.json.decode, path.read_bytes(), Setup, FORMAT, folder)
     except msgspec.DecodeError as error:
         raise VocsenseError(f"{path} is damaged: {error}.") from error
 
@@ -92,8 +92,7 @@ def _read_setup(folder: Path) -> Setup:
 def _read_window(path: Path, setup: Setup) -> Window:
     try:
         with path.open("rb") as file, np.load(file) as archive:
-            facts = {field.name: float(archive[field.name]) for field in fields(Window)[1:]}
-            window = Window(archive["samples"], **facts)
+            window = Window(archive["samples"], *(float(archive[key]) for key in _NUMBERS))
     except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
         raise VocsenseError(f"{path} is damaged or cut short: remove it to use the others.") from error
     _check(window, setup, str(path))

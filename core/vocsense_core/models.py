@@ -8,6 +8,7 @@ import msgspec
 from numpy.typing import NDArray
 
 from vocsense_core.errors import VocsenseError
+from vocsense_core.formats import check_format
 
 FORMAT = 1
 CARD_KEY = "vocsense"
@@ -17,7 +18,7 @@ _SEALED_BYTES = len(_SEAL) + 64
 
 
 class Card(msgspec.Struct, frozen=True, kw_only=True):
-    """What every model says of itself. Calibrators and forecasters add their own fields."""
+    """The metadata of every model. Field names, here and in subclasses and their parts, are the format."""
 
     format: int = FORMAT
     kind: str
@@ -78,10 +79,7 @@ def _read_card(metadata: dict[str, str], name: str, kind: str, card_type: type[C
         raise VocsenseError(f"{name} is an ONNX model, but vocsense did not train it.")
     try:
         head = msgspec.json.decode(metadata[CARD_KEY], type=Card)
-        if head.format > FORMAT:
-            raise VocsenseError(
-                f"{name} has format {head.format}, newer than this release's {FORMAT}: upgrade."
-            )
+        check_format(head.format, FORMAT, name)
         if head.kind != kind:
             raise VocsenseError(f"{name} is a {head.kind}, not a {kind}.")
         return msgspec.json.decode(metadata[CARD_KEY], type=card_type)

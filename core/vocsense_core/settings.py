@@ -10,6 +10,7 @@ import msgspec
 
 from vocsense_core.errors import VocsenseError
 from vocsense_core.files import read_text
+from vocsense_core.formats import check_format
 
 T = TypeVar("T")
 
@@ -23,9 +24,7 @@ def read_settings(path: Path, kind: type[T], *, newest_format: int = 1) -> T:
         table = tomllib.loads(text := read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise VocsenseError(f"{path} is not valid TOML: {error}{_hint(text, str(error))}.") from error
-    found = table.get("format")
-    if isinstance(found, int) and found > newest_format:
-        raise VocsenseError(f"{path} has format {found}, newer than this release's {newest_format}: upgrade.")
+    check_format(table.get("format"), newest_format, path)
     try:
         return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import msgspec
 import numpy as np
+from msgspec import field
 from numpy.typing import NDArray
 
 from vocsense_core.times import DAY_S
@@ -33,11 +34,11 @@ class Clock(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class TermState(msgspec.Struct, kw_only=True):
-    """All that `TermBuilder` remembers. Each list holds sums for the inputs, then their weights."""
+    """Part of a run's snapshot. Each list holds sums for the inputs, then their weights."""
 
-    interval: float
-    current: list[float]
-    memories: list[list[float]]  # up to the start of `interval`
+    interval: float = field(name="interval")
+    current: list[float] = field(name="current")
+    memories: list[list[float]] = field(name="memories")  # up to the start of `interval`
 
 
 class TermBuilder:

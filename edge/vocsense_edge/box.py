@@ -7,11 +7,8 @@ import shutil
 import threading
 from contextlib import suppress
 
-import msgspec
-
 from vocsense_core import __version__
 from vocsense_core.errors import VocsenseError
-from vocsense_core.files import write_whole
 from vocsense_core.flags import flag_names
 from vocsense_core.readings import Block, pack
 from vocsense_core.records import Event, Health, Layout, Reading, layout_id
@@ -28,6 +25,7 @@ from vocsense_edge.journal import Journal
 from vocsense_edge.measuring.meter import Meter, weather_of
 from vocsense_edge.measuring.quality import VariabilityHistory
 from vocsense_edge.measuring.sample_buffer import SampleBuffer
+from vocsense_edge.memory import read_memory, write_memory
 from vocsense_edge.model_store import ModelStore
 from vocsense_edge.remote_commands import RemoteCommands
 from vocsense_edge.routines.manager import RoutineManager
@@ -38,13 +36,6 @@ from vocsense_hardware.instruments import Instruments
 _HEALTH_EVERY_S = 300.0
 _SAVE_MEMORY_EVERY_S = HOUR_S
 _LONGEST_PUMP_S = 600.0  # far more than a name server and a handshake can take
-
-
-class _Memory(msgspec.Struct):
-    """What is better kept over a restart, and can be learnt again."""
-
-    liveliness: VariabilityHistory = msgspec.field(default_factory=VariabilityHistory)
-    models: dict[str, bytes] = {}
 
 
 class Box:
@@ -92,7 +83,10 @@ class Box:
             )
         self.routines = RoutineManager(config, self.meter, state, journal)
         self._models = ModelStore(folder, self.meter, state, journal)
-        self._load_memory()
+        variability, snapshots = read_memory(folder.memory)
+        if self.meter.pid:
+            self.meter.pid.blindness.memory = variability
+        self._models.load(snapshots)
         self._remote = RemoteCommands(folder, config, link, self._models, state, journal)
 
         now = clock.monotonic()
@@ -289,20 +283,10 @@ class Box:
             response_factor=pid.factor if pid else 1.0,
         )
 
-    def _load_memory(self) -> None:
-        memory = _Memory()
-        with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
-            memory = msgspec.msgpack.decode(self.folder.memory.read_bytes(), type=_Memory)
-        if self.meter.pid:
-            self.meter.pid.blindness.memory = memory.liveliness
-        self._models.load(memory.models)
-
     def _save_memory(self) -> None:
-        memory = _Memory(models={name: model.run.snapshot() for name, model in self.meter.models.items()})
-        if self.meter.pid:
-            memory.liveliness = self.meter.pid.blindness.memory
-        with suppress(OSError):  # the outbox reports a failing disk
-            write_whole(self.folder.memory, msgspec.msgpack.encode(memory))
+        variability = self.meter.pid.blindness.memory if self.meter.pid else VariabilityHistory()
+        snapshots = {name: model.run.snapshot() for name, model in self.meter.models.items()}
+        write_memory(self.folder.memory, variability, snapshots)
 
 
 def _lock_folder(folder: BoxFolder) -> int:

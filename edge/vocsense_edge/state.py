@@ -1,6 +1,6 @@
-"""What a box must remember besides its records: one JSON file, replaced whole.
+"""`state.json`: calibrations, installed models and work in progress. The structs here are its format.
 
-A calibration and the routine that made it change in one write, so a power cut leaves both or neither.
+The file is replaced whole, so after a power cut it has both a calibration and its routine, or neither.
 """
 
 import logging
@@ -8,9 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+from msgspec import field
 
 from vocsense_core.errors import VocsenseError
 from vocsense_core.files import write_whole
+from vocsense_core.formats import decode_stored
 from vocsense_core.records import Anchor, Routine
 
 FORMAT = 1
@@ -21,49 +23,47 @@ _log = logging.getLogger(__name__)
 class Deadline(msgspec.Struct, frozen=True):
     """A time that outlasts a restart, on a computer whose wall clock may then be wrong."""
 
-    boot: int
-    uptime_s: float
-    time_ms: int
-    length_s: float
+    boot: int = field(name="boot")
+    uptime_s: float = field(name="uptime_s")
+    time_ms: int = field(name="time_ms")
+    length_s: float = field(name="length_s")
 
 
 class Sensor(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What routines have found of one quantity's sensor. None leaves the config's constant in force."""
 
-    zero_mv: float | None = None
-    mv_per_ppb: float | None = None
-    needs: tuple[str, ...] = ()  # "zero" and "span", after a replacement
-    serial: str = ""  # from `replace`
-    listed: str = ""  # the config's serial number, and its constants, when last seen
-    basis: str = ""
-    warming: Deadline | None = None
-    checked: Anchor | None = None  # when the sensor was last tested with gas
-    check_failed: bool = False
-    model: str = ""
-    earlier_models: tuple[str, ...] = ()  # oldest first; "" is the physical value
+    zero_mv: float | None = field(name="zero_mv", default=None)
+    mv_per_ppb: float | None = field(name="mv_per_ppb", default=None)
+    needs: tuple[str, ...] = field(name="needs", default=())  # "zero" and "span", after a new part
+    serial: str = field(name="serial", default="")  # from `replace`
+    listed: str = field(name="listed", default="")  # the config's serial number when last seen
+    basis: str = field(name="basis", default="")  # and its constants
+    warming: Deadline | None = field(name="warming", default=None)
+    checked: Anchor | None = field(name="checked", default=None)  # the last test with gas
+    check_failed: bool = field(name="check_failed", default=False)
+    model: str = field(name="model", default="")
+    # Oldest first; "" is the physical value.
+    earlier_models: tuple[str, ...] = field(name="earlier_models", default=())
 
 
 class Hold(msgspec.Struct, frozen=True, kw_only=True):
     """Gas has been let in, and is not known to have cleared."""
 
-    ambient_mv: float | None  # the signal before any gas
-    applied_ppb: float
-    shared: bool  # it flows over every sensor
+    ambient_mv: float | None = field(name="ambient_mv")  # the signal before any gas
+    applied_ppb: float = field(name="applied_ppb")
+    shared: bool = field(name="shared")  # it flows over every sensor
 
 
 class State(msgspec.Struct, frozen=True, kw_only=True):
-    format: int = FORMAT
-    sensors: dict[str, Sensor] = {}
-    anchor: Anchor | None = None
-    holds: dict[str, Hold] = {}
-    maintenance: Deadline | None = None
-    # Routines that are not yet in the outbox. One that is under way is here as it would read if cut short.
-    unfiled: tuple[Routine, ...] = ()
-    commands: dict[str, tuple[bool, str]] = {}  # id: the outcome, for the latest ones
-
-
-class _Version(msgspec.Struct):
-    format: int
+    format: int = field(name="format", default=FORMAT)
+    sensors: dict[str, Sensor] = field(name="sensors", default_factory=dict)
+    anchor: Anchor | None = field(name="anchor", default=None)
+    holds: dict[str, Hold] = field(name="holds", default_factory=dict)
+    maintenance: Deadline | None = field(name="maintenance", default=None)
+    # Routines that are not yet in the outbox. One that is under way is stored as "aborted".
+    unfiled: tuple[Routine, ...] = field(name="unfiled", default=())
+    # The outcomes of the gateway's latest commands, by id.
+    commands: dict[str, tuple[bool, str]] = field(name="commands", default_factory=dict)
 
 
 def read_state(path: Path) -> State:
@@ -72,10 +72,7 @@ def read_state(path: Path) -> State:
         data = path.read_bytes()
     except FileNotFoundError:
         return State()
-    found = msgspec.json.decode(data, type=_Version).format
-    if found > FORMAT:
-        raise VocsenseError(f"{path} has format {found}, newer than this release's {FORMAT}: upgrade.")
-    return msgspec.json.decode(data, type=State)
+    return decode_stored(msgspec.json.decode, data, State, FORMAT, path)
 
 
 class StateFile:

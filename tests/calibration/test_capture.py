@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -52,3 +54,14 @@ def test_a_bad_header_is_refused(folder, header, message):
 def test_a_window_with_a_gap_is_refused(folder):
     with pytest.raises(VocsenseError, match="missing sample"):
         Capture(folder, SETUP).add(window(np.nan))
+
+
+def test_the_files_have_the_documented_keys_and_need_no_format_number(folder):
+    header = json.loads((folder / "capture.json").read_text())
+    assert {"format", "quantity", "rate_hz", "samples", "sensor", "simulated"} <= set(header)
+    with np.load(folder / "window-00002.npz") as archive:
+        numbers = {key: archive[key].ravel()[0] for key in archive}
+    assert np.isnan(numbers.pop("temperature"))
+    assert numbers == {"samples": 2, "concentration": 2, "physical": 2.2, "time_s": 1.7e9 + 2, "humidity": 50}
+    (folder / "capture.json").write_text('{"rate_hz": 10, "samples": 5, "sensor": "A1"}')
+    assert read_capture(folder)[0] == SETUP

@@ -94,3 +94,18 @@ def test_a_newer_or_damaged_state_is_refused():
         DriftTracker(model(), state=msgspec.msgpack.encode({"format": 2}))
     with pytest.raises(VocsenseError, match="damaged"):
         DriftTracker(model(), state=DriftTracker(model()).snapshot()[:-9])
+
+
+def test_a_snapshot_has_fixed_keys_and_needs_no_format_number():
+    stored = msgspec.msgpack.decode(DriftTracker(model()).snapshot())
+    size = stored["arrays"]["mean"][0][0]
+    assert {key: shape for key, (shape, _) in stored["arrays"].items()} == {
+        **{"mean": [size], "covariance": [size, size], "buckets": [0, 5 + size], "references": [0, 4]},
+        **{"day": [], "learnt": [], "last_error": [2], "misses": [2]},
+    }
+    for value, (key, (shape, _)) in enumerate(stored["arrays"].items()):
+        stored["arrays"][key] = [shape, np.full(shape, value, "<f8").tobytes()]
+    bare = {key: stored[key] for key in ("model", "run", "arrays")}
+    tracker = DriftTracker(model(), state=msgspec.msgpack.encode(bare))
+    assert msgspec.msgpack.decode(tracker.snapshot()) == stored and stored["format"] == 1
+    assert [tracker._filter.day, tracker._filter.last_error[0], tracker._filter.misses[0]] == [4, 6, 7]

@@ -1,3 +1,5 @@
+import zlib
+
 import msgspec
 import numpy as np
 import pytest
@@ -94,3 +96,14 @@ def test_the_sparse_kde_is_a_density_with_the_errors_quantiles(errors):
 
 def test_the_sparse_kde_of_a_perfect_forecast_has_no_width():
     assert np.abs(SparseKde.fit(np.zeros(30)).quantiles(PROBABILITIES)).max() < 1e-9
+
+
+def test_the_state_has_fixed_keys_and_array_order_and_needs_no_format_number():
+    arrays = [("<f8", 10, 0.5), ("<f8", 1, 7), ("<f8", 1, 30), ("<i8", 1, -1)]
+    arrays += [("<i8", 32, -1), ("?", 32, 0), ("<f4", 32 * 11, 0)]
+    packed = [zlib.compress(np.full(size, value, kind).tobytes(), 1) for kind, size, value in arrays]
+    stored = {"model": "m", "horizons": [1], "hour": 9, "arrays": packed}
+    tracker = Tracker.from_bytes(msgspec.msgpack.encode(stored))
+    assert msgspec.msgpack.decode(tracker.to_bytes()) == {"format": 1, **stored}
+    stretched = tracker.stretch(np.array([[20.0], [40.0]]), np.ones((2, 1, 11)))
+    assert stretched[:, 0, -1] == pytest.approx(np.exp([0.5, 1]))

@@ -16,6 +16,7 @@ from scipy.special import ndtr, ndtri
 
 from vocsense_analysis.forecast.history import Array
 from vocsense_core.errors import VocsenseError
+from vocsense_core.formats import decode_stored
 
 COVERAGES = (50, 80, 90, 95, 99)  # per cent
 _MISSES = 1 - np.array(COVERAGES) / 100
@@ -52,7 +53,9 @@ def station_keys(stations: Sequence[str]) -> Array:
 
 
 class _Saved(msgspec.Struct):
-    format: int
+    """The stored format. `arrays` are compressed, and in the order and types of `Tracker._arrays`."""
+
+    format: int = 1
     model: str = ""
     horizons: tuple[int, ...] = ()
     hour: int = 0
@@ -67,15 +70,17 @@ class Tracker:
 
     def _reset(self, model: str, horizons: tuple[int, ...]) -> None:
         self._model, self._horizons, self._hour = model, horizons, -1
-        self._widening = np.zeros((2, len(horizons), len(COVERAGES)))  # of all forecasts; more for high ones
-        self._hours_learnt = np.zeros(len(horizons))
-        self._threshold = np.full(len(horizons), np.nan)  # above which a forecast is high
+        self._widening = np.zeros(
+            (2, len(horizons), len(COVERAGES)), "<f8"
+        )  # for all, and added for high ones
+        self._hours_learnt = np.zeros(len(horizons), "<f8")
+        self._threshold = np.full(len(horizons), np.nan, "<f8")  # above which a forecast is high
         # Forecasts that wait for their hour, in a ring by that hour.
         ring = (max(horizons), len(horizons))
-        self._due = np.full(ring, -1, np.int64)
-        self._keys = np.full((*ring, _WATCHED), -1, np.int64)
+        self._due = np.full(ring, -1, "<i8")
+        self._keys = np.full((*ring, _WATCHED), -1, "<i8")
         self._high = np.zeros((*ring, _WATCHED), bool)
-        self._issued = np.zeros((*ring, _WATCHED, len(PROBABILITIES)), np.float32)
+        self._issued = np.zeros((*ring, _WATCHED, len(PROBABILITIES)), "<f4")
 
     def follow(self, model: str, horizons: tuple[int, ...], high_level: float) -> None:
         """`high_level` is a first guess at where the highest tenth of forecasts begins."""
@@ -139,9 +144,7 @@ class Tracker:
     def from_bytes(cls, data: bytes) -> Self:
         tracker = cls()
         try:
-            saved = msgspec.msgpack.decode(data, type=_Saved)
-            if saved.format > FORMAT:
-                raise VocsenseError(f"The intervals' state has format {saved.format}: upgrade to read it.")
+            saved = decode_stored(msgspec.msgpack.decode, data, _Saved, FORMAT, "The intervals' state")
             tracker._reset(saved.model, saved.horizons)
             tracker._hour = saved.hour
             for array, packed in zip(tracker._arrays(), saved.arrays, strict=True):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from vocsense_core.errors import VocsenseError
+from vocsense_core.formats import check_format
 from vocsense_core.ranges import Ranges
 
 FORMAT = 1
@@ -56,9 +56,10 @@ class Row(NamedTuple):
 
 
 class Progress(msgspec.Struct, array_like=True):
-    """What needs no sending, and what the other pages should hold.
+    """Which records need no sending, and what the other tables should hold.
 
-    Old acknowledgements only cause repeats, so it is saved seldom.
+    Stored as a MessagePack array, so field order is the format. It is saved seldom, because a lost
+    acknowledgement only causes a repeat.
     """
 
     epoch: int | None = None
@@ -100,10 +101,7 @@ class OutboxFile:
             # One process owns the file, and SQLite then needs no shared-memory file, nor room for one.
             db.execute("PRAGMA locking_mode = EXCLUSIVE")
             version = self._number("PRAGMA user_version")
-            if version > FORMAT:
-                raise VocsenseError(
-                    f"{path} has format {version}, newer than this release's {FORMAT}: upgrade."
-                )
+            check_format(version, FORMAT, path)
             db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
             db.execute("PRAGMA journal_mode = WAL")
             db.execute("PRAGMA cache_size = -256")

@@ -5,6 +5,7 @@ from collections import deque
 
 import msgspec
 import numpy as np
+from msgspec import field
 from numpy.typing import ArrayLike, NDArray
 
 from vocsense_core.times import HOUR_S
@@ -72,11 +73,11 @@ def peak_of(samples: Floats, width: int) -> float:
 
 
 class VariabilityHistory(msgspec.Struct):
-    """What `BlindnessDetector` keeps across restarts."""
+    """The variability of recent hours in mV, oldest first. It is stored in `memory.msgpack`."""
 
-    hours: list[float] = []  # the variability of the latest hours in which the lamp was alive, in mV
-    quiet: list[float] = []  # and of the quiet hours since then
-    missed_gas: bool = False
+    hours: list[float] = field(name="hours", default_factory=list)  # while the lamp was alive
+    quiet: list[float] = field(name="quiet", default_factory=list)  # the quiet hours since then
+    missed_gas: bool = field(name="missed_gas", default=False)
 
 
 class BlindnessDetector:
