@@ -57,6 +57,7 @@ class _Snapshot(msgspec.Struct, kw_only=True):
     model: str
     run: bytes
     arrays: dict[str, tuple[list[int], bytes]]
+    gain: float | None = None  # from the model's unit to that of the buckets and references
 
 
 # The keys of `_Snapshot.arrays`, in the order of `_Filter`'s fields.
@@ -87,11 +88,16 @@ class DriftTracker:
             self._filter = _Filter(
                 *(np.frombuffer(data, "<f8").reshape(shape).copy() for shape, data in arrays)
             )
+            change = self._run.gain / (saved.gain or self._run.gain)  # as when the box is set to another gas
+            self._filter.buckets[:, _VALUE:_BASIS] *= change
+            self._filter.references[:, _SUM] *= change
 
     def snapshot(self) -> bytes:
         arrays = zip(_ARRAY_KEYS, (np.asarray(array, "<f8") for array in astuple(self._filter)), strict=True)
         packed = {key: (list(array.shape), array.tobytes()) for key, array in arrays}
-        saved = _Snapshot(format=FORMAT, model=self._id, run=self._run.snapshot(), arrays=packed)
+        saved = _Snapshot(
+            format=FORMAT, model=self._id, run=self._run.snapshot(), arrays=packed, gain=self._run.gain
+        )
         return msgspec.msgpack.encode(saved)
 
     def add_reference(self, times_s: ArrayLike, values: ArrayLike, interval_s: float) -> None:

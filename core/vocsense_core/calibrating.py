@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 
 from vocsense_core.calibrator import CalibratorCard, Flags, misfit
 from vocsense_core.flags import AT_LEAST, Flag
-from vocsense_core.readings import PHYSICAL, Block
+from vocsense_core.readings import PHYSICAL, Block, quantity_of
 from vocsense_core.records import Layout
 from vocsense_core.terms import Floats
+from vocsense_core.units import like
 
 # Evidence with one of these does not describe the air, and must not enter a model's memory either.
 _UNUSABLE = int(
@@ -27,9 +28,10 @@ class Applies(Protocol):
 
 def evidence_units(layout: Layout) -> dict[str, str]:
     """The unit of everything in `Block.evidence`, for `Calibrator.start`."""
-    physical = {PHYSICAL.format(quantity.name) for quantity in layout.quantities}
-    units = {signal.name: signal.unit for signal in layout.signals if signal.name not in physical}
-    return units | {quantity.name: layout.unit_of(quantity) for quantity in layout.quantities}
+    units = {quantity.name: layout.unit_of(quantity) for quantity in layout.quantities}
+    physical = {PHYSICAL.format(name) for name in units}
+    signals = (signal for signal in layout.signals if signal.name not in physical)
+    return {one.name: like(one.unit, units.get(quantity_of(one.name), "")) for one in signals} | units
 
 
 def layout_misfit(card: CalibratorCard, layout: Layout) -> str | None:

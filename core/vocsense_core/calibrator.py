@@ -16,9 +16,10 @@ from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag
 from vocsense_core.formats import decode_stored
 from vocsense_core.models import Card, Model
+from vocsense_core.readings import quantity_of
 from vocsense_core.terms import Clock, Floats, TermBuilder, TermState
 from vocsense_core.times import DAY_S
-from vocsense_core.units import conversion
+from vocsense_core.units import conversion, like, split_unit
 
 KIND = "calibrator"
 STATE_FORMAT = 1
@@ -90,9 +91,15 @@ def misfit(
             f"The model was trained without a stated unit for {', '.join(unstated)}: "
             "state them with `vocsense calibrator units`."
         )
+    gas, box_gas = split_unit(card.unit or "")[1], split_unit(units[card.target])[1]
+    if card.sampling and gas not in ("", box_gas):
+        return (
+            f"The model was trained on windows of {card.target} as {gas}, and this box is set to {box_gas}: "
+            "set its gas back, or capture and train again."
+        )
     for name, unit in wanted:
         try:
-            conversion(name, units[name], unit or "")
+            conversion(quantity_of(name), units[name], unit or "")
         except VocsenseError:
             return f"The model has {name} in {unit}, and this box has it in {units[name]}."
     for key, value in card.sampling.items():
@@ -113,6 +120,7 @@ class Calibrator(Model[CalibratorCard]):
     ) -> "Run":
         """A run over columns in `units`, giving values in `unit`; both default to the model's own.
 
+        A `unit` that names no gas takes that of the target's column.
         `state` is an earlier run's `snapshot()`. A damaged or newer one, or another model's, is ignored.
         """
         return Run(self, units or {}, unit, state)
@@ -153,6 +161,7 @@ class Run:
             [_conversion(i.name, units.get(i.name), i.unit) for i in card.inputs]
         ).T
         self._converts = bool((self._gain != 1).any() or self._offset.any())
+        unit = unit and like(unit, units.get(card.target, ""))
         self.gain = _conversion(card.target, card.unit, unit)[0]  # from the model's unit to the caller's
         self._centre = np.array([i.centre for i in card.inputs])
         self._essential = np.array([i.essential for i in card.inputs])
@@ -241,7 +250,7 @@ class Run:
 
 
 def _conversion(name: str, source: str | None, target: str | None) -> tuple[float, float]:
-    return conversion(name, source, target) if source and target else (1.0, 0.0)
+    return conversion(quantity_of(name), source, target) if source and target else (1.0, 0.0)
 
 
 def _restored(state: bytes | None, model: str) -> _State:

@@ -29,6 +29,7 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
 
     format: int = field(name="format", default=FORMAT)
     quantity: str = field(name="quantity", default="voc")
+    gas: str = field(name="gas", default="")  # that the box reports the quantity as; empty if not known
     rate_hz: float = field(name="rate_hz")
     samples: int = field(name="samples")
     sensor: str = field(name="sensor", default="")  # serial number
@@ -51,13 +52,13 @@ class Capture:
     """A folder to add windows to: a new one, or one that was begun with the same setup."""
 
     def __init__(self, folder: Path, setup: Setup) -> None:
-        self.folder, self.setup = folder, setup
         if not (folder / HEADER).exists():
             folder.mkdir(parents=True, exist_ok=True)
             write_whole(folder / HEADER, msgspec.json.format(msgspec.json.encode(setup)) + b"\n")
         found = _read_setup(folder)
+        self.folder, self.setup = folder, found
         for name in setup.__struct_fields__:
-            if getattr(found, name) != getattr(setup, name):
+            if getattr(found, name) != getattr(setup, name) and (name != "gas" or found.gas):
                 raise VocsenseError(
                     f"{folder} was begun with {name} {getattr(found, name)!r}, "
                     f"not {getattr(setup, name)!r}: capture into a new folder."

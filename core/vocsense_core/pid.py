@@ -125,12 +125,10 @@ class Pid(Settings, frozen=True, kw_only=True):
             listed = self._listed_gas()
             name, molar_mass = listed.name, self.molar_mass or listed.molar_mass
         else:
-            name, molar_mass = (
-                re.sub(r"[^\w .+-]", " ", self.gas if isinstance(self.gas, str) else ""),
-                self.molar_mass,
-            )
+            given = folded(self.gas) if isinstance(self.gas, str) else ""
+            name, molar_mass = re.sub(r"[^\w .+-]", " ", given).strip(" ."), self.molar_mass
         listed_as = gases.listed_gas(name)
-        if not name.strip() or (listed_as and not listed_as.is_same(gases.Gas(gases.UNNAMED, molar_mass))):
+        if not name or (listed_as and not listed_as.is_same(gases.Gas(gases.UNNAMED, molar_mass))):
             name = gases.UNNAMED  # such as the default name, left beside another gas's constants
         return gases.Gas(folded(name), molar_mass, self.factor)
 

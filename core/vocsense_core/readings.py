@@ -11,11 +11,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vocsense_core.records import Layout
+from vocsense_core.units import VOC
 
 # Signals named after a quantity, in that quantity's unit.
 PHYSICAL = "{}_physical"  # the value before any model; present wherever a model made the value
 RECENT = "{}_recent"  # physical mean of the newest period alone, where the value describes a longer window
 PEAK = "{}_peak"  # physical peak of the newest period
+
+
+def quantity_of(name: str) -> str:
+    """The quantity whose gas a column is expressed as: `voc` for `voc_peak` and the like, else its own."""
+    return VOC if name.startswith(f"{VOC}_") else name
 
 
 def pack(

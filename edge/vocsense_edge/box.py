@@ -13,6 +13,7 @@ from vocsense_core.flags import flag_names
 from vocsense_core.readings import Block, pack
 from vocsense_core.records import Event, Health, Layout, Reading, layout_id
 from vocsense_core.times import HOUR_S
+from vocsense_core.units import split_unit
 from vocsense_edge import control
 from vocsense_edge.clock import Clock, Timekeeper
 from vocsense_edge.config import BoxConfig
@@ -268,8 +269,9 @@ class Box:
             value, uncertainty = numbers if numbers and all(map(math.isfinite, numbers)) else (None, None)
             flags = flag_names(int(block.flags[0, column])) if block else ()
             model = health.models.get(quantity.name, "")
+            unit, gas = split_unit(self.meter.layout.unit_of(quantity))
             values.append(
-                control.Value(quantity.name, value, uncertainty, quantity.unit, flags, model, quantity.sensor)
+                control.Value(quantity.name, value, uncertainty, unit, flags, model, quantity.sensor, gas)
             )
         return control.Report(
             box=self.config.box,

@@ -80,6 +80,7 @@ class Value(msgspec.Struct, frozen=True):
     flags: tuple[str, ...]
     model: str = ""
     sensor: str = ""
+    gas: str = ""  # that the value is expressed as, where the quantity's name does not say
 
 
 class Report(_Message, frozen=True, kw_only=True):

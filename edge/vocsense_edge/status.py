@@ -1,6 +1,7 @@
 """The daemon's report as text. Plain formatting, since importing rich would double the time on a Pi."""
 
 from vocsense_core.times import to_datetime
+from vocsense_core.units import as_gas
 from vocsense_edge.control import Report
 
 
@@ -37,5 +38,6 @@ def describe(report: Report) -> str:
         number = "missing" if value.value is None else f"{value.value:.1f}"
         uncertainty = "" if value.uncertainty is None else f"± {value.uncertainty:.1f}"
         remarks = ", ".join([*value.flags, *([f"model {value.model}"] if value.model else [])])
-        lines.append(f"  {value.quantity:<15}{number:>9} {uncertainty:<10}{value.unit:<9}{remarks}".rstrip())
+        unit = as_gas(value.unit, value.gas)
+        lines.append(f"  {value.quantity:<15}{number:>9} {uncertainty:<10}{unit:<7}  {remarks}".rstrip())
     return "\n".join(lines)

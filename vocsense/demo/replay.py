@@ -12,7 +12,7 @@ from vocsense.demo.tank_terminal import PROJECTION
 from vocsense_analysis.tables import Table, TableOptions, read_series, read_stations
 from vocsense_core.commands import note
 from vocsense_core.errors import VocsenseError
-from vocsense_core.gases import listed_gas
+from vocsense_core.gases import parse_gas
 from vocsense_core.pid import MODELS
 from vocsense_core.times import HOUR_S
 from vocsense_core.units import PPB, as_gas, conversion, default_unit
@@ -150,9 +150,9 @@ def _as_air(table: Table, path: Path) -> tuple[pd.DataFrame, dict[str, str], dic
         air[key] = frame[name] * scale + offset
     played = [name if name == key else f"{name} as {key}" for key, name in sources.items()]
     note(f"Playing {', '.join(played)}.")
-    if species := listed_gas(sources.get("voc", "")):
-        pid |= {"gas": species.name, "response_factor": 1.0}
-        units["voc"] = as_gas(units["voc"], species.name)
+    if species := "voc" in sources and parse_gas(table.gas if sources["voc"] == "voc" else sources["voc"]):
+        pid |= {"gas": species.name, "response_factor": 1.0, "molar_mass": species.molar_mass}
+        units["voc"] = as_gas(units["voc"], species.label)
     return air, units, pid
 
 

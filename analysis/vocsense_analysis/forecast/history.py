@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from vocsense_analysis.tables.hourly import station_hours, times_ms
 from vocsense_core.averaging import complete_means
 from vocsense_core.errors import VocsenseError
+from vocsense_core.readings import quantity_of
 from vocsense_core.times import HOUR_MS, to_datetime
 from vocsense_core.units import conversion
 
@@ -103,7 +104,7 @@ class NetworkHistory:
         """Converted wherever both sides state a unit."""
         values, stated = dict(self.values), dict(self.units)
         for quantity, unit in units.items():
-            if unit and quantity in values and (self.units.get(quantity) or unit) != unit:
-                scale, offset = conversion(quantity, self.units[quantity], unit, celsius=self.celsius)
+            if unit and quantity in values and (own := self.units.get(quantity) or unit) != unit:
+                scale, offset = conversion(quantity_of(quantity), own, unit, celsius=self.celsius)
                 values[quantity], stated[quantity] = values[quantity] * scale + offset, unit
         return replace(self, values=values, units=stated)

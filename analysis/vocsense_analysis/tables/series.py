@@ -11,7 +11,7 @@ from vocsense_analysis.tables.numbers import drop_missing_codes, read_numbers
 from vocsense_analysis.tables.sheet import Sheet, Table, read_sheet
 from vocsense_analysis.tables.times import is_time_column, names_a_time, read_times
 from vocsense_core.records import GAS
-from vocsense_core.units import VOC, conversion, known_unit, split_unit
+from vocsense_core.units import PPB, VOC, conversion, known_unit, split_unit
 
 _GAS = GAS.format(VOC)
 _LABELS = ("station", "parameter", "unit")
@@ -44,9 +44,11 @@ def read_series(path: Path, options: TableOptions | None = None) -> Table:
         raise sheet.refuse("it has no column of numbers")
     frame = pd.concat([keys, drop_missing_codes(sheet, numbers)], axis=1).reset_index(drop=True)
     units = {name: unit for name, unit in sheet.units.items() if name in numbers}
-    if VOC in units and _GAS in text:
-        units[VOC] = _with_gas(sheet, units[VOC], text[_GAS].dropna().drop_duplicates())
-    return Table(frame, units, sheet.notes, text.reset_index(drop=True), offset)
+    unit = units.get(VOC, PPB)
+    if _GAS in text:
+        unit = _with_gas(sheet, unit, text[_GAS].dropna().drop_duplicates())
+    units |= {VOC: unit} if VOC in units else {}
+    return Table(frame, units, sheet.notes, text.reset_index(drop=True), offset, split_unit(unit)[1])
 
 
 def _is_key(name: str) -> bool:

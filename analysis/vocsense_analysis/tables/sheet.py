@@ -6,8 +6,8 @@ import io
 import re
 import unicodedata
 import zlib
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import timedelta, timezone
 from itertools import islice
 from pathlib import Path
@@ -18,8 +18,9 @@ import pandas as pd
 from vocsense_analysis.table_options import TableOptions
 from vocsense_analysis.tables.names import parse_header
 from vocsense_core.errors import VocsenseError
+from vocsense_core.readings import quantity_of
 from vocsense_core.spelling import twins
-from vocsense_core.units import known_unit
+from vocsense_core.units import VOC, as_gas, known_unit, like, split_unit
 
 MAX_CHARACTERS = 2**30
 MAX_COLUMNS = 2000
@@ -38,10 +39,19 @@ class Table:
     notes: list[str]  # all that the reader left out or took as missing
     text: pd.DataFrame  # columns that do not hold numbers, row for row with `frame`
     utc_offset_s: int = 0  # of the first time, as written
+    gas: str = ""  # that `voc` is expressed as, where the file says
 
     @property
     def zone(self) -> timezone:
         return timezone(timedelta(seconds=self.utc_offset_s))
+
+    def with_units(self, given: Mapping[str, str]) -> "Table":
+        """Adds the units and gases that the file leaves out. `voc_peak` and the like get the gas of `voc`."""
+        gas, units = self.gas or split_unit(given.get(VOC, ""))[1], {}
+        for name in {**given, **self.units}:
+            unit = self.units.get(name) or split_unit(given[name])[0]
+            units[name] = like(as_gas(unit, gas) if quantity_of(name) == VOC else unit, given.get(name, ""))
+        return replace(self, units=units, gas=gas)
 
 
 @dataclass

@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from vocsense_core.files import replacing
+from vocsense_core.records import GAS
+from vocsense_core.units import split_unit
 
 _CHUNK_ROWS = 100_000
 
@@ -29,6 +31,12 @@ def write_tables(frames: Iterable[pd.DataFrame], path: Path) -> int:
                 file.write(table_text(frame.iloc[start : start + _CHUNK_ROWS], header=index == start == 0))
             rows += len(frame)
     return rows
+
+
+def with_gas_column(frame: pd.DataFrame, quantity: str, unit: str) -> pd.DataFrame:
+    """Adds a column such as `voc_gas`, as an export has, where `unit` names a gas."""
+    gas = split_unit(unit)[1]
+    return frame.assign(**{GAS.format(quantity): gas}) if gas else frame
 
 
 def table_text(frame: pd.DataFrame, header: bool = True) -> str:

@@ -16,8 +16,11 @@ def open_capture(folder: Path, report: Report) -> Capture:
     if report.window is None:
         raise VocsenseError("This box has no PID.")
     rate_hz, samples = report.window
-    sensor = next(value.sensor for value in report.values if value.quantity == "voc")
-    return Capture(folder, Setup(rate_hz=rate_hz, samples=samples, sensor=sensor, simulated=report.simulated))
+    voc = next(value for value in report.values if value.quantity == "voc")
+    setup = Setup(
+        gas=voc.gas, rate_hz=rate_hz, samples=samples, sensor=voc.sensor, simulated=report.simulated
+    )
+    return Capture(folder, setup)
 
 
 def still_wanted(

@@ -7,6 +7,7 @@ import pandas as pd
 
 from vocsense_analysis.drift import DriftTracker
 from vocsense_analysis.tables import Table
+from vocsense_analysis.tables.writing import with_gas_column
 from vocsense_core.calibrating import Applies
 from vocsense_core.calibrator import Calibrator, Flags
 from vocsense_core.commands import note, progress_bar
@@ -31,16 +32,17 @@ def apply_table(model: Calibrator, sensor: Table, reference: Reference | None = 
     distinct, codes = np.unique(flags, return_inverse=True)
     names = np.array([" ".join(flag_names(int(mask))) for mask in distinct], object)[codes]
     times = sensor.frame["time"].dt.tz_convert(sensor.zone)
-    return pd.DataFrame({"time": times, "value": value, "uncertainty": uncertainty, "flags": names})
+    frame = pd.DataFrame({"time": times, "value": value, "uncertainty": uncertainty, "flags": names})
+    return with_gas_column(
+        frame, model.card.target, columns.value_unit(model.card.target, model.card.unit, sensor) or ""
+    )
 
 
 def calibrated(
     model: Calibrator, sensor: Table, reference: Reference | None = None
 ) -> tuple[Floats, Floats, Flags]:
-    card, available = (
-        model.card,
-        columns.number_columns(columns.only_station(sensor, "sensor table", "--station")),
-    )
+    card = model.card
+    available = columns.number_columns(columns.only_station(sensor, "sensor table", "--station"))
     if absent := [i.name for i in card.inputs if i.name not in available]:
         raise VocsenseError(
             f"The model needs {columns.listed(absent)}, "
@@ -61,7 +63,8 @@ def calibrated(
 
 def _tracker(model: Calibrator, sensor: Table, reference: Reference) -> Applies:
     card, times = model.card, columns.seconds(sensor)
-    scale = conversion(card.target, reference.unit, card.unit)[0] if reference.unit and card.unit else 1.0
+    unit = columns.value_unit(card.target, card.unit, sensor)
+    scale = conversion(card.target, reference.unit, unit)[0] if reference.unit and unit else 1.0
     known = reference.known_s
     step_s = columns.spacing_s(known)
     if not ((known + step_s > times.min()) & (known < times.max())).any():

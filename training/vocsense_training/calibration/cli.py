@@ -18,7 +18,7 @@ from vocsense_core.commands import (
     with_options,
     working,
 )
-from vocsense_core.units import known_unit
+from vocsense_core.units import known_unit, split_unit
 
 
 @click.group(cls=LazyGroup, extra="training")
@@ -31,6 +31,8 @@ def _units(_context: click.Context, _option: click.Parameter, pairs: tuple[str, 
     for name, _, unit in (pair.partition("=") for pair in pairs):
         if not (name and unit):
             raise click.BadParameter(f"{name!r} is not of the form NAME=UNIT.")
+        if split_unit(unit)[1] and not known_unit(unit):
+            raise click.BadParameter(f"{unit!r} is not a concentration of a known gas.")
         units[name.strip()] = known_unit(unit) or unit.strip()
     return units
 
@@ -202,7 +204,8 @@ def show(model: Path, as_json: bool) -> None:
 def units(model: Path, units: dict[str, str], defaults: bool, output: Path | None) -> None:
     """State the units that the training tables left out. A box installs a model only when all are stated.
 
-    The name `reference` stands for the reference's column, where its unit differs from the sensor's.
+    The name `reference` stands for the reference's column, where its unit differs from the sensor's. A unit
+    may name its gas, as 'voc=ppb as benzene'.
     """
     from vocsense_core.files import write_whole
     from vocsense_training.calibration.reports.summary import unstated_text

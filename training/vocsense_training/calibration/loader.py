@@ -10,6 +10,7 @@ from vocsense_analysis.tables import Table, TableOptions, column_name, read_seri
 from vocsense_core.commands import note
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag, Use, barred_from
+from vocsense_core.units import like
 from vocsense_training.calibration.applying import calibrated, load
 from vocsense_training.calibration.data import columns
 from vocsense_training.calibration.data.columns import Reference
@@ -47,14 +48,15 @@ class TableLoader:
         if station := self.reference_station or (box if box in known else None):
             table = _station(table, station, self.reference)
         columns.only_station(table, "reference", "--reference-station")
+        stated = self.units.get("reference")
         if self.reference_model:
             found = _from_box(self.reference_model, table, target)
+            found = replace(found, unit=like(stated, found.unit or "")) if stated else found
         else:
             found = columns.reference_of(
-                table, target, self.reference_column and column_name(self.reference_column)
+                table, target, self.reference_column and column_name(self.reference_column), stated
             )
-        unit = self.units.get("reference") or found.unit
-        return replace(found, times_s=found.times_s + self.shift_s, unit=unit)
+        return replace(found, times_s=found.times_s + self.shift_s)
 
     def _read(self, path: Path, zone: str | None) -> Table:
         key = path.resolve(), zone
@@ -63,7 +65,7 @@ class TableLoader:
             for text in table.notes:
                 note(text)
             stated = {column_name(name): unit for name, unit in self.units.items()}
-            self._tables[key] = replace(table, units=stated | table.units)
+            self._tables[key] = table.with_units(stated)
         return self._tables[key]
 
 
@@ -90,6 +92,5 @@ def _from_box(model: Path, table: Table, target: str) -> Reference:
     times = columns.seconds(table)
     order = np.argsort(times, kind="stable")
     values = np.where(trusted, value, np.nan)[order]
-    return Reference(
-        parent.card.unit, times[order], values, float(np.median(uncertainty[trusted])), parent.id
-    )
+    unit = columns.value_unit(target, parent.card.unit, table)
+    return Reference(unit, times[order], values, float(np.median(uncertainty[trusted])), parent.id)

@@ -10,7 +10,7 @@ from vocsense_core.capture import Setup, Window
 from vocsense_core.errors import VocsenseError
 from vocsense_core.features import FEATURE, FEATURE_UNITS, denoise, sampling_of, window_features
 from vocsense_core.terms import Floats
-from vocsense_core.units import PPB, WEATHER_UNITS
+from vocsense_core.units import PPB, WEATHER_UNITS, as_gas
 from vocsense_training.calibration.data.roles import roles_of
 from vocsense_training.calibration.methods import trained
 from vocsense_training.calibration.methods.domain import Guarded, effects, guard_windows
@@ -67,7 +67,7 @@ def train_windows(
     card = CalibratorCard(
         method=method,
         target=setup.quantity,
-        unit=PPB,
+        unit=units[setup.quantity],
         inputs=tuple(
             describe(
                 name,
@@ -82,7 +82,7 @@ def train_windows(
         serials={setup.quantity: setup.sensor} if setup.sensor else {},
         period=(float(samples.times_s[0]), float(samples.times_s[-1]) + setup.samples / setup.rate_hz),
         rows=len(samples),
-        reference=describe(setup.quantity, PPB, samples.truth),
+        reference=describe(setup.quantity, units[setup.quantity], samples.truth),
         scores=scores,
         blend={chosen: 1.0},
         passed=passed,
@@ -111,7 +111,7 @@ def train_windows(
 def samples_of(setup: Setup, windows: Sequence[Window], climate: bool) -> tuple[Samples, dict[str, str]]:
     """The inputs as a box would report them, and their units by name."""
     units = {FEATURE.format(setup.quantity, name): unit for name, unit in FEATURE_UNITS.items()}
-    units[setup.quantity] = PPB
+    units = {name: as_gas(unit, setup.gas) for name, unit in (units | {setup.quantity: PPB}).items()}
     weather = np.array([(window.temperature, window.humidity) for window in windows])
     if climate and np.isfinite(weather).all():
         units |= {name: WEATHER_UNITS[name] for name in ("temperature", "humidity")}

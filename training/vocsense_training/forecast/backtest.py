@@ -11,8 +11,10 @@ from vocsense_analysis.forecast.history import Array, NetworkHistory, hour_text
 from vocsense_analysis.forecast.intervals import MEDIAN, Tracker, bounds, exceedance
 from vocsense_analysis.forecast.runtime import Forecaster
 from vocsense_analysis.forecast.weather import WeatherForecast
+from vocsense_analysis.tables.writing import with_gas_column
 from vocsense_core.errors import VocsenseError
 from vocsense_core.times import HOUR_S
+from vocsense_core.units import like
 from vocsense_training.forecast.examples import Advance
 
 REPORTED = (90, 95, 99)
@@ -30,6 +32,8 @@ class Backtest:
     persistence: Array
     observed: Array  # [rows, horizons]
     offset: float
+    quantity: str
+    unit: str  # empty where it is not stated
 
     @property
     def value(self) -> Array:
@@ -58,7 +62,7 @@ class Backtest:
                 columns[f"lower{coverage}"], columns[f"upper{coverage}"] = bounds(quantiles, coverage)
             for level in levels:
                 columns[f"chance_above_{level:g}"] = exceedance(quantiles, level, self.offset).round(4)
-            yield pd.DataFrame(columns)
+            yield with_gas_column(pd.DataFrame(columns), self.quantity, self.unit)
             advance(len(origin) / len(self.origin))
 
     def _parts(self) -> Iterator[slice]:
@@ -117,9 +121,9 @@ def backtest(
     )
     later = np.where(faulty, np.nan, np.maximum(history.window(*span), 0))
     observed = later[origin[:, None] - first + forecaster.horizons, station[:, None]]
-    return Backtest(
-        history.stations, forecaster.horizons, origin, station, quantiles, persistence, observed, offset
-    )
+    unit = like(history.units.get(quantity) or card.units[quantity], card.units[quantity])
+    rows = origin, station, quantiles, persistence, observed
+    return Backtest(history.stations, forecaster.horizons, *rows, offset, quantity, unit)
 
 
 def caveats(forecaster: Forecaster, history: NetworkHistory, weather: WeatherForecast | None) -> list[str]:

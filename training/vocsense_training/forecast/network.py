@@ -9,11 +9,11 @@ import numpy as np
 from vocsense_analysis.forecast.history import NetworkHistory
 from vocsense_analysis.forecast.weather import LEAD, WeatherForecast
 from vocsense_analysis.table_options import TableOptions
-from vocsense_analysis.tables import column_name, read_series, read_stations
+from vocsense_analysis.tables import Table, column_name, read_series, read_stations
 from vocsense_core.commands import note, working
 from vocsense_core.errors import VocsenseError
 from vocsense_core.times import HOUR_MS, parse_period, parse_zone
-from vocsense_core.units import default_unit, known_unit
+from vocsense_core.units import default_unit, known_unit, like
 
 
 @dataclass(frozen=True)
@@ -40,14 +40,9 @@ def read_network(
         places, table = read_stations(stations, options), read_series(readings, options)
     for text in table.notes:
         note(text)
-    defaults = {name: default_unit(name) for name in table.frame if default_units}
     remarks: list[str] = []
     history = NetworkHistory.from_table(
-        table.frame,
-        places,
-        defaults | _stated(table.units, units, list(table.frame)),
-        table.text,
-        remarks.append,
+        table.frame, places, _units(table, units, default_units), table.text, remarks.append
     )
     for text in dict.fromkeys(remarks):
         note(text)
@@ -66,14 +61,17 @@ def read_network(
     return Network(history, forecast, int(past[0]) if regular else 0)
 
 
-def _stated(headers: Mapping[str, str], given: Mapping[str, str], columns: list[str]) -> dict[str, str]:
-    units = dict(headers)
+def _units(table: Table, given: Mapping[str, str], defaults: bool) -> dict[str, str]:
+    stated = {}
     for name, text in given.items():
         column, unit = column_name(name), known_unit(text)
-        if column not in columns:
+        if column not in table.frame:
             raise VocsenseError(f"--unit names {name}, which the readings do not have.")
         if unit is None:
             raise VocsenseError(f"{text!r} is not a known unit.")
-        if units.setdefault(column, unit) != unit:
-            raise VocsenseError(f"--unit puts {name} in {unit}, but its header says {units[column]}.")
+        stated[column] = unit
+    units = table.with_units({name: default_unit(name) for name in table.frame if defaults} | stated).units
+    for name, unit in stated.items():
+        if like(unit, units[name]) != units[name]:
+            raise VocsenseError(f"--unit puts {name} in {unit}, but its header says {units[name]}.")
     return units

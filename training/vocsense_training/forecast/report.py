@@ -54,8 +54,7 @@ def forecast_report(
     """`run` is the backtest of `forecaster`, which is the model of `card` or its trial."""
     if np.isnan(run.observed).all(axis=0).any():
         raise VocsenseError("A report needs readings after the forecasts at every horizon: start earlier.")
-    name = card.recipe.target.name
-    unit = history.units.get(name) or card.recipe.target.unit
+    name, unit = run.quantity, run.unit
     period = f"{hour_text(int(run.origin[0]))} to {hour_text(int(run.origin[-1]))}"
     report = Report(f"Forecasts of {name}", f"{forecaster.name}, tested from {period}")
     if card.simulated:

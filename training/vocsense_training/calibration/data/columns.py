@@ -11,8 +11,10 @@ from vocsense_analysis.tables.hourly import times_ms
 from vocsense_core.errors import VocsenseError
 from vocsense_core.features import FEATURE_UNITS
 from vocsense_core.flags import Use, barred_from, flag_mask
+from vocsense_core.gases import is_seen, listed_gas
 from vocsense_core.terms import Floats
 from vocsense_core.times import HOUR_S
+from vocsense_core.units import VOC, as_gas, like
 from vocsense_training.calibration.data.roles import comes_from
 
 _REFERENCE_MARK = re.compile(r"^ref(erence)?_|_(ref|reference|gt)$")
@@ -54,6 +56,11 @@ def unit_of(table: Table, name: str) -> str | None:
     return table.units.get(name) or ("" if FEATURE_UNITS.get(name.partition("_f_")[2]) == "" else None)
 
 
+def value_unit(target: str, unit: str | None, sensor: Table) -> str | None:
+    """Total VOC in a unit that names no gas is expressed as the sensor's gas."""
+    return like(unit, sensor.units.get(VOC, "")) if unit and target == VOC else unit
+
+
 def stations(table: Table) -> dict[str, Table]:
     """A table for each station, or the whole under an empty name where it names none."""
     if "station" not in table.frame:
@@ -92,7 +99,7 @@ def usable(table: Table, name: str, use: Use) -> Floats:
     return np.where(flags_of(table, name) & barred_from(use) | ~np.isfinite(values), np.nan, values)
 
 
-def reference_of(table: Table, target: str, column: str | None = None) -> Reference:
+def reference_of(table: Table, target: str, column: str | None = None, unit: str | None = None) -> Reference:
     """The column that is marked as the target's reference, or named as the target, or `apply`'s output."""
     names = number_columns(only_station(table, "reference", "--reference-station"))
     marked = [name for name in names if name != target and _REFERENCE_MARK.sub("", name) == target]
@@ -111,7 +118,11 @@ def reference_of(table: Table, target: str, column: str | None = None) -> Refere
         float(uncertainties.median()) if uncertainties is not None and uncertainties.notna().any() else 0.0
     )
     order = np.argsort(times, kind="stable")
-    unit = table.units.get(found) or table.units.get(target)
+    own = table.units.get(found) or table.units.get(target)
+    unit = like(unit, own or "") if unit else own
+    if unit and target == VOC:
+        species = listed_gas(found)  # an analyser's benzene, say, standing for total VOC
+        unit = as_gas(unit, species.name if species and is_seen(species) else table.gas)
     return Reference(unit, times[order], values[order], uncertainty, column=found)
 
 

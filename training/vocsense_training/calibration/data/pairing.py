@@ -105,7 +105,7 @@ def pair(
             )
     found = Colocation(
         target,
-        reference.unit,
+        columns.value_unit(target, reference.unit, sensor),
         names,
         [columns.unit_of(sensor, name) for name in names],
         clock,

@@ -83,7 +83,9 @@ def _later_data(report: Report, trained: Trained, later: Validation) -> None:
     groups["month"] = pd.Series(times[later.rows].strftime("%Y-%m"))
     report.figure(plots.residuals(values - truth, groups, label))
     if not card.clock:
-        report.text("Mean relative error by decade of concentration, in %:").table(_by_decade(truth, shown))
+        report.text("Mean relative error by decade of concentration, in %:").table(
+            _by_decade(truth, shown).rename_axis(card.unit)
+        )
 
 
 def _bands(values: Floats) -> pd.Series:
@@ -100,10 +102,7 @@ def _by_decade(truth: Floats, values: dict[str, Floats]) -> pd.DataFrame:
     errors = pd.DataFrame({name: 100 * np.abs(v[gas] / truth[gas] - 1) for name, v in values.items()})
     grouped = errors.groupby(10 ** np.floor(np.log10(truth[gas])))
     return (
-        grouped.mean()
-        .assign(windows=grouped.size())
-        .rename(lambda low: f"{low:,.10g} to {10 * low:,.10g}")
-        .rename_axis("ppb")
+        grouped.mean().assign(windows=grouped.size()).rename(lambda low: f"{low:,.10g} to {10 * low:,.10g}")
     )
 
 

@@ -44,12 +44,13 @@ def _cells(*numbers: float) -> str:
 def card_text(card: CalibratorCard, model_id: str) -> str:
     lines = [f"{name:<11}{text}" for name, text in facts(card, model_id).items()]
     wide = max(len(name) for name in [*card.scores, *(i.name for i in card.inputs)]) + 2
-    lines += ["", f"{'Input':<{wide}}{'unit':<10}{'from':>11}{'to':>11}{'effect':>11}"]
-    for i in card.inputs:
-        unit = "unstated" if i.unit is None else i.unit
-        lines.append(f"{i.name:<{wide}}{unit:<10}" + _cells(i.low, i.high, i.effect))
-    lines += ["", f"{'On later data':<{wide + 10}}{'RMSE':>11}{'MAE':>11}{'R²':>11}"]
+    units = ["unstated" if i.unit is None else i.unit for i in card.inputs]
+    room = max(10, *map(len, units))
+    lines += ["", f"{'Input':<{wide}}{'unit':<{room}}{'from':>11}{'to':>11}{'effect':>11}"]
+    for i, unit in zip(card.inputs, units, strict=True):
+        lines.append(f"{i.name:<{wide}}{unit:<{room}}" + _cells(i.low, i.high, i.effect))
+    lines += ["", f"{'On later data':<{wide + room}}{'RMSE':>11}{'MAE':>11}{'R²':>11}"]
     for name, score in card.scores.items():
-        lines.append(f"{name:<{wide + 10}}" + _cells(score.rmse, score.mae, score.r2))
+        lines.append(f"{name:<{wide + room}}" + _cells(score.rmse, score.mae, score.r2))
     notes = [*card.findings, *filter(None, [unstated_text(card)])]
     return "\n".join([*lines, "", *(f"- {text}" for text in notes), gate_text(card)])
