@@ -116,9 +116,10 @@ def to_option(remark: str = "") -> Callable[[F], F]:
     return click.option("--to", "--until", "end", metavar="TIME", help=text)
 
 
-def note(text: str) -> None:
+def note(*texts: str) -> None:
     """Tell the user something on standard error, which leaves standard output to results."""
-    click.echo(text, file=sys.stderr)
+    for text in texts:
+        click.echo(text, file=sys.stderr)
 
 
 def progress_bar() -> "Progress":

@@ -6,6 +6,7 @@ import msgspec
 
 from vocsense_core.errors import VocsenseError
 from vocsense_core.files import read_text, write_whole
+from vocsense_core.formats import check_format
 from vocsense_core.topics import check_box_name
 
 FORMAT = 1
@@ -33,7 +34,6 @@ def read_enrolment(path: Path) -> Enrolment:
         enrolment = msgspec.json.decode(read_text(path), type=Enrolment)
     except msgspec.DecodeError as error:
         raise VocsenseError(f"{path} is damaged, or is not a file from `vocsense gateway enroll`.") from error
-    if enrolment.format > FORMAT:
-        raise VocsenseError(f"{path} has format {enrolment.format}: upgrade vocsense to read it.")
+    check_format(enrolment.format, FORMAT, path)
     check_box_name(enrolment.box)
     return enrolment

@@ -7,17 +7,7 @@ import click
 from vocsense_core.commands import INPUT_FILE, LazyGroup
 from vocsense_edge.folder import BoxFolder, folder_option
 
-_ROUTINES = (
-    "zero",
-    "span",
-    "check",
-    "multipoint",
-    "capture",
-    "maintenance",
-    "replace",
-    "install",
-    "rollback",
-)
+_ROUTINES = "zero span check multipoint capture maintenance replace install rollback"
 
 
 @click.group(
@@ -25,7 +15,7 @@ _ROUTINES = (
     lazy={
         "doctor": "vocsense_edge.doctor.cli:doctor",
         "decode": "vocsense_edge.decode:decode",
-        **{name: f"vocsense_edge.routines.cli:{name}" for name in _ROUTINES},
+        **{name: f"vocsense_edge.routines.cli:{name}" for name in _ROUTINES.split()},
     },
 )
 def edge() -> None:

@@ -91,6 +91,9 @@ class Timekeeper:
         ):
             return None
         self._anchored_s = self.offset_s
+        return self.instant()
+
+    def instant(self) -> Anchor:
         now = self._clock.monotonic()
         return Anchor(self._clock.boot, round(now * 1000), self.time_ms(now))
 

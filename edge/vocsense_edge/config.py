@@ -113,5 +113,5 @@ class BoxConfig(Settings, frozen=True, kw_only=True):
 
 def load_config(folder: BoxFolder) -> BoxConfig:
     if not folder.config.exists():
-        raise VocsenseError(folder.missing_message)
+        raise VocsenseError(folder.no_box)
     return read_settings(folder.config, BoxConfig, newest_format=FORMAT)

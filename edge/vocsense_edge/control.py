@@ -163,7 +163,7 @@ class Connection:
                     "start it with `sudo systemctl start vocsense-edge` or `vocsense edge run`."
                 )
             else:
-                cause = folder.missing_message
+                cause = folder.no_box
             raise VocsenseError(cause) from error
 
     def send(self, command: Command) -> None:

@@ -1,6 +1,5 @@
 """The folder that holds all of one box."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import click
@@ -10,53 +9,20 @@ from vocsense_core.commands import FOLDER
 DEFAULT = Path("/var/lib/vocsense")
 
 
-@dataclass(frozen=True)
 class BoxFolder:
-    path: Path
-
-    @property
-    def config(self) -> Path:
-        return self.path / "box.toml"
-
-    @property
-    def state(self) -> Path:
-        return self.path / "state.json"
-
-    @property
-    def memory(self) -> Path:
-        return self.path / "memory.msgpack"
-
-    @property
-    def air(self) -> Path:
-        return self.path / "air.toml"
-
-    @property
-    def outbox(self) -> Path:
-        return self.path / "outbox.db"
-
-    @property
-    def models(self) -> Path:
-        return self.path / "models"
-
-    @property
-    def authority(self) -> Path:
-        return self.path / "authority.pem"
-
-    @property
-    def certificate(self) -> Path:
-        return self.path / "certificate.pem"
-
-    @property
-    def key(self) -> Path:
-        return self.path / "key.pem"
-
-    @property
-    def socket(self) -> Path:
-        return self.path / "control.sock"
-
-    @property
-    def missing_message(self) -> str:
-        return f"There is no box in {self.path}: make one with `vocsense edge init`, or give --folder."
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "box.toml"
+        self.state = path / "state.json"
+        self.memory = path / "memory.msgpack"
+        self.air = path / "air.toml"
+        self.outbox = path / "outbox.db"
+        self.models = path / "models"
+        self.authority = path / "authority.pem"
+        self.certificate = path / "certificate.pem"
+        self.key = path / "key.pem"
+        self.socket = path / "control.sock"
+        self.no_box = f"There is no box in {path}: make one with `vocsense edge init`, or give --folder."
 
     def model(self, model_id: str) -> Path:
         return self.models / f"{model_id}.onnx"

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 
-from vocsense_core.records import Anchor, Event, Record
+from vocsense_core.records import Event, Record
 from vocsense_edge.clock import Clock, Timekeeper
 from vocsense_edge.delivery.outbox import Outbox
 from vocsense_edge.state import Deadline
@@ -20,10 +20,6 @@ class Journal:
 
     def time_ms(self) -> int:
         return self.timekeeper.time_ms(self.now())
-
-    def instant(self) -> Anchor:
-        now = self.now()
-        return Anchor(self.boot, round(now * 1000), self.timekeeper.time_ms(now))
 
     def deadline(self, length_s: float) -> Deadline:
         then = self.now() + length_s

@@ -115,8 +115,7 @@ def _find(folder: Path, stem: str) -> Path | None:
 
 def _read(path: Path, options: TableOptions) -> Table:
     table = read_series(path, options)
-    for text in table.notes:
-        note(text)
+    note(*table.notes)
     return table
 
 

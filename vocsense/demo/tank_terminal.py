@@ -3,12 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from vocsense_analysis.projection import Projection
+from vocsense_analysis.projection import Floats, Projection
 from vocsense_core.times import DAY_S, HOUR_S
-
-Floats = NDArray[np.float64]
 
 # In the open sea, so that the demo says nothing of any real place.
 PROJECTION = Projection(latitude=54.5, longitude=3.0)

@@ -31,7 +31,8 @@ class Neighbours:
 
     @cached_property
     def near(self) -> Array:
-        return self._weights(1 / (1 + (self._distance / self._recipe.spacing_m) ** 2) ** 1.5)
+        kernel = 1 / (1 + (self._distance / self._recipe.spacing_m) ** 2) ** 1.5
+        return np.maximum(exact(kernel), _FAINTEST) * ~np.eye(len(kernel), dtype=bool)
 
     def sector_means(self, values: Array) -> list[Array]:
         """Among the stations that lie each way, NaN where none does."""
@@ -52,12 +53,6 @@ class Neighbours:
         falloff = 1 / (1 + (self._distance / (2 * self._recipe.spacing_m)) ** 2)
         east, north = (_between(m) / np.maximum(self._distance, 1) for m in (self.east_m, self.north_m))
         return [exact(falloff * np.maximum(cosine, 0) ** 2) for cosine in (north, east, -north, -east)]
-
-    @staticmethod
-    def _weights(kernel: Array) -> Array:
-        weights = np.maximum(exact(kernel), _FAINTEST)
-        np.fill_diagonal(weights, 0)
-        return weights
 
 
 def _between(metres: Array) -> Array:

@@ -15,6 +15,11 @@ def times_ms(frame: pd.DataFrame) -> NDArray[np.int64]:
     return frame["time"].dt.tz_convert(None).to_numpy("datetime64[ms]").astype(np.int64)
 
 
+def flag_masks(cells: pd.Series) -> NDArray[np.uint32]:
+    codes, distinct = pd.factorize(cells)
+    return np.array([*(flag_mask(str(text)) for text in distinct), 0], np.uint32)[codes]
+
+
 def station_hours(
     frame: pd.DataFrame,
     names: list[str],
@@ -53,6 +58,5 @@ def _flags(text: pd.DataFrame | None, names: list[str], rows: int) -> NDArray[np
     for column, name in enumerate(names):
         for label in ("flags", f"{name}_flags"):
             if text is not None and label in text:
-                codes, distinct = pd.factorize(text[label])
-                flags[:, column] |= np.array([*map(flag_mask, distinct), 0], np.uint32)[codes]
+                flags[:, column] |= flag_masks(text[label])
     return flags

@@ -12,11 +12,7 @@ from dateutil import parser
 
 from vocsense_analysis.tables.names import column_name
 from vocsense_analysis.tables.sheet import Sheet
-from vocsense_core.times import (
-    DAY_S,
-    HOUR_S,
-    parse_zone,
-)
+from vocsense_core.times import DAY_S, HOUR_S, parse_zone
 
 _PARTS = ("year", "month", "day", "hour", "minute", "second")
 _CLOCK_OF = {"utc": "utc", "gmt": "utc", "local": "local", "lst": "local", "lt": "local"}

@@ -18,7 +18,6 @@ from vocsense_core.records import Signal
 from vocsense_core.units import PPB
 from vocsense_edge.measuring.quality import (
     BlindnessDetector,
-    Floats,
     SpikeDetector,
     VariabilityHistory,
     peak_of,
@@ -27,6 +26,7 @@ from vocsense_edge.measuring.quality import (
 from vocsense_edge.measuring.sample_buffer import Segment
 from vocsense_hardware import signals as hardware
 from vocsense_hardware.analogue import PID
+from vocsense_hardware.clock import Floats
 
 _FAULT, _SPIKE, _WARM_UP = int(Flag.FAULT), int(Flag.SPIKE), int(Flag.WARM_UP)
 _SATURATED, _STUCK = int(Flag.SATURATED), int(Flag.STUCK)

@@ -6,11 +6,10 @@ from collections import deque
 import msgspec
 import numpy as np
 from msgspec import field
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from vocsense_core.times import HOUR_S
-
-Floats = NDArray[np.float64]
+from vocsense_hardware.clock import Floats
 
 _SPIKE_SIGMAS = 12.0
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from vocsense_core.averaging import DIRECTION, SPEED, direction_of, wind_vector
 from vocsense_core.flags import Flag
-from vocsense_edge.measuring.quality import Floats
+from vocsense_hardware.clock import Floats
 from vocsense_hardware.signals import Signal, Trace
 
 _FEW = 50  # samples, below which plain Python is quicker than numpy

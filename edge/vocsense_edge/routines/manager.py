@@ -225,9 +225,9 @@ class RoutineManager:
                 needs=tuple(need for need in sensor.needs if need not in done),
             )
         if verdict.outcome == "passed" and verdict.mv_per_ppb is not None:
-            sensor = replace(sensor, checked=self._journal.instant(), check_failed=False)
+            sensor = replace(sensor, checked=self._journal.timekeeper.instant(), check_failed=False)
         elif verdict.outcome == "failed" and kind == "check":
-            sensor = replace(sensor, checked=self._journal.instant(), check_failed=True)
+            sensor = replace(sensor, checked=self._journal.timekeeper.instant(), check_failed=True)
         scale = verdict.scale or gauge.scale
         model = self._meter.models.get(gauge.quantity)
         record = replace(

@@ -14,9 +14,9 @@ from vocsense_core.flags import AT_LEAST, Flag
 from vocsense_core.records import GasPoint
 from vocsense_edge.control import Captured, Gas, Progress, Prompt, Request, Update
 from vocsense_edge.measuring.gauges import Gauge, Weather
-from vocsense_edge.measuring.quality import Floats
 from vocsense_edge.routines.settling import is_stable, t90_s
 from vocsense_edge.routines.verdict import Level, Outcome, Plateau, Rules, Verdict, judge
+from vocsense_hardware.clock import Floats
 
 HUMIDITY_MARGIN = 5.0  # % either side of a capture's target
 _LONGEST_FAULT_S = 15.0

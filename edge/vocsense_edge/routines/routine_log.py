@@ -24,7 +24,7 @@ class RoutineLog:
         return self.ended(replace(record, technician=technician, note=note))
 
     def ended(self, opened: Routine) -> Routine:
-        now, start_ms = self._journal.instant(), opened.start_ms
+        now, start_ms = self._journal.timekeeper.instant(), opened.start_ms
         if opened.boot == now.boot:  # the wall clock may have been stepped since
             start_ms = now.time_ms - (now.uptime_ms - opened.end_uptime_ms)
         return replace(

@@ -18,7 +18,7 @@ from vocsense_hardware.buses import DamagedFrame, DeviceError, I2c
 from vocsense_hardware.clock import Floats
 from vocsense_hardware.device import Context, Decoder, I2cDevice
 from vocsense_hardware.emulation import I2cEmulator
-from vocsense_hardware.signals import Signal, Trace
+from vocsense_hardware.signals import Trace
 from vocsense_hardware.surroundings import Surroundings
 
 CONVERSION, CONFIG = 0, 1
@@ -90,8 +90,7 @@ class Ads1115(I2cDevice, frozen=True, kw_only=True, tag="ads1115"):
             return _SLOWEST * conversions_hz
         return 1 / (len(self.channels) * (1 / (_SLOWEST * conversions_hz) + _SINGLE_SHOT_BUS_S))
 
-    def signals(self) -> list[Signal]:
-        return analogue.channel_signals(self)
+    signals = analogue.channel_signals
 
     def driver(self, bus: I2c, context: Context) -> "Ads1x15Driver":
         return Ads1x15Driver(self, bus, context)

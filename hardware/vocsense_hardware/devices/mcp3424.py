@@ -9,7 +9,6 @@ from vocsense_hardware import analogue
 from vocsense_hardware.buses import DamagedFrame, DeviceError, I2c
 from vocsense_hardware.device import Context, Decoder, I2cDevice
 from vocsense_hardware.emulation import I2cEmulator
-from vocsense_hardware.signals import Signal
 from vocsense_hardware.surroundings import Surroundings
 
 _RATES = {12: 240, 14: 60, 16: 15, 18: 3.75}
@@ -66,8 +65,7 @@ class Mcp3424(I2cDevice, frozen=True, kw_only=True, tag="mcp3424"):
     def step_mv(self) -> float:
         return 1000 * _FULL_SCALE_V * self.divider / self.gain / 2 ** (self.bits - 1)
 
-    def signals(self) -> list[Signal]:
-        return analogue.channel_signals(self)
+    signals = analogue.channel_signals
 
     def driver(self, bus: I2c, context: Context) -> "Mcp3424Driver":
         return Mcp3424Driver(self, bus, context)

@@ -8,7 +8,6 @@ from vocsense_hardware import analogue
 from vocsense_hardware.buses import DamagedFrame, DeviceError, Port
 from vocsense_hardware.device import Context
 from vocsense_hardware.modbus import READ_HOLDING, READ_INPUT, Master, ModbusDevice, Slave, silence_s
-from vocsense_hardware.signals import Signal
 from vocsense_hardware.surroundings import Surroundings
 
 _MODES, _VOLTAGE, _CURRENT = 0x1000, 0, 2
@@ -43,8 +42,7 @@ class WaveshareAi8(ModbusDevice, frozen=True, kw_only=True, tag="waveshare_ai8")
     def step_mv(self) -> float:
         return 1000 * self.range_v * self.divider / 4096
 
-    def signals(self) -> list[Signal]:
-        return analogue.channel_signals(self)
+    signals = analogue.channel_signals
 
     def driver(self, bus: Port, context: Context) -> "WaveshareDriver":
         return WaveshareDriver(self, bus, context)

@@ -113,25 +113,13 @@ def _reference_options(command: Any) -> Any:
 )
 @_reference_options
 @table_options
-def train(
-    sensors: tuple[Path, ...],
-    targets: tuple[str, ...],
-    windows: Path | None,
-    method: str,
-    output: Path,
-    report: Path | None,
-    inputs: tuple[str, ...],
-    start: str | None,
-    end: str | None,
-    interval_s: float | None,
-    **reading: Any,
-) -> None:
+def train(windows: Path | None, output: Path, report: Path | None, **given: Any) -> None:
     """Train a calibrator from a co-location, or from PID windows.
 
     The model is judged on data later than its fit. One that fails is still written, marked as failed, and a
     box refuses it.
     """
-    tables = [sensors, targets, reading["reference"]]
+    tables, method = [given["sensors"], given["targets"], given["reference"]], given["method"]
     if any(tables) if windows else not all(tables):
         raise click.UsageError("Give either --sensor, --reference and --target, or --windows alone.")
     if method == ("sra-svr" if windows else "pca-ga-svr"):
@@ -143,8 +131,8 @@ def train(
     if windows:
         jobs.train_capture(windows, method, output, report)
     else:
-        request = jobs.Request(sensors, targets, method, inputs, interval_s, start, end)
-        jobs.train_tables(request, TableLoader(**reading), output, report)
+        request = jobs.Request(**{name: given.pop(name) for name in jobs.Request.__dataclass_fields__})
+        jobs.train_tables(request, TableLoader(**given), output, report)
 
 
 @calibrator.command()

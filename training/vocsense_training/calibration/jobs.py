@@ -86,8 +86,7 @@ def train_tables(request: Request, loader: TableLoader, output: Path, report: Pa
         click.echo(card_text(result.card, model_id(result.data)))
     elif results:
         _summarise(results, dict(zip(jobs, stems, strict=True)), output)
-    for text in refusals:
-        note(text)
+    note(*refusals)
     if refusals:
         raise VocsenseError(f"{len(refusals)} of {len(jobs)} models could not be trained.")
 

@@ -62,8 +62,7 @@ class TableLoader:
         key = path.resolve(), zone
         if key not in self._tables:
             table = read_series(path, replace(self.table, zone=zone))
-            for text in table.notes:
-                note(text)
+            note(*table.notes)
             stated = {column_name(name): unit for name, unit in self.units.items()}
             self._tables[key] = table.with_units(stated)
         return self._tables[key]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from vocsense_analysis.table_options import TableOptions, table_options
+from vocsense_analysis.table_options import table_options
 from vocsense_core.commands import (
     INPUT_FILE,
     OUTPUT_FILE,
@@ -74,7 +74,7 @@ def _network_options(command: Callable[..., Any]) -> Callable[..., Any]:
             help="Any other such column is in µg/m³, °C, %, hPa, m/s, degrees or mm, as on a gateway.",
         ),
     ]
-    return with_options(command, options)
+    return with_options(table_options(command), options)
 
 
 @contextmanager
@@ -103,24 +103,18 @@ def _progress(task: str) -> Iterator[Callable[[float], None]]:
 @click.option("--intervals", type=_INTERVALS, default="adaptive", show_default=True)
 @click.option("--quick", is_flag=True, help="Small models, in seconds: for a first look.")
 @click.option("--simulated", is_flag=True, help="Label the model as trained on simulated readings.")
-@table_options
 def train(
     quantity: str,
     method: "Method",
     horizons: list[int],
     output: Path,
-    readings: Path,
-    stations: Path,
-    weather: Path | None,
     report: Path | None,
     levels: tuple[float, ...],
-    units: dict[str, str],
-    default_units: bool,
     imputation: "Imputation | None",
     intervals: "IntervalMethod",
     quick: bool,
     simulated: bool,
-    table: TableOptions,
+    **reading: Any,
 ) -> None:
     """Train a forecaster on a network's hourly history."""
     from vocsense_analysis.tables import column_name
@@ -131,7 +125,7 @@ def train(
 
     if levels and not report:
         raise click.UsageError("In training, --level is for the report: give --report too.")
-    network = read_network(readings, stations, weather, units, default_units, table)
+    network = read_network(**reading)
     with _progress("Training") as advance:
         trained = training.train(
             network.history,
@@ -170,21 +164,15 @@ def train(
 @click.option("-o", "--output", type=OUTPUT_FILE, required=True, help="The table of forecasts.")
 @_network_options
 @click.option("--intervals", type=_INTERVALS, help="In place of the model's own kind.")
-@table_options
 def backtest(
     model: Path,
     start: str,
     end: str | None,
     output: Path,
-    readings: Path,
-    stations: Path,
-    weather: Path | None,
     report: Path | None,
     levels: tuple[float, ...],
-    units: dict[str, str],
-    default_units: bool,
     intervals: "IntervalMethod | None",
-    table: TableOptions,
+    **reading: Any,
 ) -> None:
     """Forecast from every hour of a later period, as the gateway would have."""
     from vocsense_analysis.forecast.runtime import Forecaster
@@ -194,12 +182,11 @@ def backtest(
     from vocsense_training.forecast.summary import frame_text
 
     loaded = Forecaster(model.read_bytes(), model.name, intervals)
-    network = read_network(readings, stations, weather, units, default_units, table)
-    history, origins = network.history, network.hours(start, end, table.zone)
+    network = read_network(**reading)
+    history, origins = network.history, network.hours(start, end)
     with _progress("Forecasting") as advance:
         run = replaying.backtest(loaded, history, origins.start, network.weather, advance, origins.stop - 1)
-    for text in replaying.caveats(loaded, history, network.weather):
-        note(text)
+    note(*replaying.caveats(loaded, history, network.weather))
     with _progress("Writing") as advance:
         write_tables(run.tables(levels, network.past_the_hour_s, advance), output)
     if len(skill := run.skill()):

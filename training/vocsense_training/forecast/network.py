@@ -21,10 +21,11 @@ class Network:
     history: NetworkHistory
     weather: WeatherForecast | None
     past_the_hour_s: int  # where hours are labelled in a zone such as India's, half an hour off UTC's
+    zone: str | None
 
-    def hours(self, start: str, end: str | None, zone: str | None) -> range:
+    def hours(self, start: str, end: str | None) -> range:
         """The hours whose labels lie between `--from` and `--to`."""
-        period = parse_period(start, end, parse_zone(zone) if zone else None)
+        period = parse_period(start, end, parse_zone(self.zone) if self.zone else None)
         return range(*(-((1000 * self.past_the_hour_s - time_ms) // HOUR_MS) for time_ms in period))
 
 
@@ -34,31 +35,28 @@ def read_network(
     weather: Path | None,
     units: Mapping[str, str],
     default_units: bool,
-    options: TableOptions,
+    table: TableOptions,
 ) -> Network:
     with working("Reading"):
-        places, table = read_stations(stations, options), read_series(readings, options)
-    for text in table.notes:
-        note(text)
+        places, rows = read_stations(stations, table), read_series(readings, table)
+    note(*rows.notes)
     remarks: list[str] = []
     history = NetworkHistory.from_table(
-        table.frame, places, _units(table, units, default_units), table.text, remarks.append
+        rows.frame, places, _units(rows, units, default_units), rows.text, remarks.append
     )
-    for text in dict.fromkeys(remarks):
-        note(text)
-    past = (table.frame["time"] - table.frame["time"].dt.floor("h")).dt.total_seconds().to_numpy()
+    note(*dict.fromkeys(remarks))
+    past = (rows.frame["time"] - rows.frame["time"].dt.floor("h")).dt.total_seconds().to_numpy()
     regular = np.ptp(past) == 0
     if not regular:
         note(f"{readings.name} is not hourly: the rows of each hour are averaged.")
     forecast = None
     if weather:
-        ahead = read_series(weather, options)
-        for text in ahead.notes:
-            note(text)
+        ahead = read_series(weather, table)
+        note(*ahead.notes)
         if LEAD not in ahead.frame:
             note(f"{weather.name} has no {LEAD}: if it holds measured weather, the scores will be too good.")
         forecast = WeatherForecast.from_table(ahead.frame, ahead.units)
-    return Network(history, forecast, int(past[0]) if regular else 0)
+    return Network(history, forecast, int(past[0]) if regular else 0, table.zone)
 
 
 def _units(table: Table, given: Mapping[str, str], defaults: bool) -> dict[str, str]:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from vocsense_core.terms import Floats
 from vocsense_training.outlook.growth import LEARNED_HORIZON
-from vocsense_training.outlook.history import Floats, Method, PanelHistory
+from vocsense_training.outlook.history import Method, PanelHistory
 from vocsense_training.outlook.methods import BASELINE, PRIOR_WEIGHTS
 from vocsense_training.outlook.panel import LEAST_YEARS
 from vocsense_training.outlook.scenarios import continued

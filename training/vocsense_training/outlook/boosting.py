@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from vocsense_training.outlook.history import Floats
+from vocsense_core.terms import Floats
 
 
 def fit_trees(inputs: Floats, outcomes: Floats, weights: Floats) -> Callable[[Floats], Floats]:

@@ -11,17 +11,7 @@ from vocsense_analysis.table_options import TableOptions, table_options
 from vocsense_core.commands import FOLDER, INPUT_FILE, OUTPUT_FILE, LazyGroup, note
 from vocsense_training.outlook.coatings import SQUARE_METRES, Coatings
 
-_METHODS = [
-    "auto",
-    "last-value",
-    "damped-trend",
-    "pooled-growth",
-    "catboost",
-    "gm11",
-    "gm1n",
-    "gm1n-markov",
-    "grey-catboost",
-]
+_METHODS = "auto last-value damped-trend pooled-growth catboost gm11 gm1n gm1n-markov grey-catboost"
 
 
 @click.group(cls=LazyGroup, extra="outlook")
@@ -63,8 +53,7 @@ def inventory(
     coatings = Coatings(**settings)
     read = read_panel(panel, table)
     rows, notes = with_emissions(read, column_name(area), SQUARE_METRES[area_unit], coatings)
-    for text in [*read.notes, *notes]:
-        note(text)
+    note(*read.notes, *notes)
     write_table(rows, output)
     click.echo(f"{sum(coatings.grams_per_m2().values()):.10g} g of VOC per m² of floor; wrote {output}.")
 
@@ -77,7 +66,7 @@ def inventory(
 @click.option("-o", "--output", type=FOLDER, required=True, help="Folder for the tables and report.html.")
 @click.option("--scenarios", type=INPUT_FILE, help="Growth rates of the drivers, in TOML.")
 @click.option("--map", "outlines", type=INPUT_FILE, help="The regions' outlines, in GeoJSON.")
-@click.option("--method", type=click.Choice(_METHODS), default="auto", show_default=True)
+@click.option("--method", type=click.Choice(_METHODS.split()), default="auto", show_default=True)
 @click.option("--last-year", type=int, metavar="YEAR", help="Ignore the target after this year.")
 @click.option(
     "--lag", type=click.IntRange(1, 5), default=1, show_default=True, help="Years, for Granger and Johansen."

@@ -8,6 +8,7 @@ import pandas as pd
 
 from vocsense_analysis.metrics import mape
 from vocsense_core.errors import VocsenseError
+from vocsense_core.terms import Floats
 from vocsense_training.outlook.backtest import (
     HORIZON,
     LEAST_SERVED,
@@ -18,7 +19,7 @@ from vocsense_training.outlook.backtest import (
     origins,
     run_backtest,
 )
-from vocsense_training.outlook.history import Floats, Method, Prediction
+from vocsense_training.outlook.history import Method, Prediction
 from vocsense_training.outlook.intervals import region_widths, total_widths
 from vocsense_training.outlook.methods import AUTO, BASELINE, IGNORING_DRIVERS
 from vocsense_training.outlook.panel import ALL_REGIONS, Panel

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import exprel
 
-from vocsense_training.outlook.history import Floats
+from vocsense_core.terms import Floats
 
 
 class Unusable(Exception):

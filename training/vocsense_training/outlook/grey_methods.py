@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vocsense_core.terms import Floats
 from vocsense_training.outlook.boosting import fit_trees
 from vocsense_training.outlook.grey import (
     GreyModel,
@@ -14,7 +15,7 @@ from vocsense_training.outlook.grey import (
     markov_corrected,
     residual_corrected,
 )
-from vocsense_training.outlook.history import Floats, PanelHistory, Prediction
+from vocsense_training.outlook.history import PanelHistory, Prediction
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vocsense_core.terms import Floats
 from vocsense_training.outlook.boosting import fit_trees
-from vocsense_training.outlook.history import Floats, PanelHistory, Prediction, damped_years, recent_mean
+from vocsense_training.outlook.history import PanelHistory, Prediction, damped_years, recent_mean
 
 LEARNED_HORIZON = 6
 _ORIGINS = 15  # older ones would weigh under 1 %

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from vocsense_core.terms import Floats
 
 _OUTLIER_DEVIATIONS = 4 * 1.48  # in median absolute deviations
 _LEAST_VOLATILITY = 1e-3

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import stats
 
+from vocsense_core.terms import Floats
 from vocsense_training.outlook.backtest import HORIZON
-from vocsense_training.outlook.history import Floats
 
 LEVEL = 0.9
 _WIDENING = 0.75  # between a random walk's 0.5 and a wrong trend's 1

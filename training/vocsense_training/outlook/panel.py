@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from vocsense_analysis.tables import Table
 from vocsense_core.errors import VocsenseError
-from vocsense_training.outlook.history import Floats, PanelHistory, recent_mean
+from vocsense_core.terms import Floats
+from vocsense_training.outlook.history import PanelHistory, recent_mean
 from vocsense_training.wording import listed
 
 ALL_REGIONS = "all regions"

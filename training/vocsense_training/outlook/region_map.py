@@ -14,8 +14,8 @@ from vocsense_analysis.outlines import read_outlines
 from vocsense_analysis.tables import Table
 from vocsense_core.errors import VocsenseError
 from vocsense_core.spelling import folded
+from vocsense_core.terms import Floats
 from vocsense_training.outlook.charts import label
-from vocsense_training.outlook.history import Floats
 from vocsense_training.wording import figure_text, listed
 
 _LARGEST_BYTES = 30_000_000

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from vocsense_analysis.tables import column_name
 from vocsense_core.errors import VocsenseError
 from vocsense_core.settings import Settings, read_settings
-from vocsense_training.outlook.history import Floats, PanelHistory
+from vocsense_core.terms import Floats
+from vocsense_training.outlook.history import PanelHistory
 from vocsense_training.outlook.panel import Panel
 from vocsense_training.wording import listed
 

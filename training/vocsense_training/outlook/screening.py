@@ -17,7 +17,7 @@ from statsmodels.tsa.coint_tables import c_sjt
 from statsmodels.tsa.tsatools import lagmat
 from statsmodels.tsa.vector_ar.vecm import coint_johansen
 
-from vocsense_training.outlook.history import Floats
+from vocsense_core.terms import Floats
 from vocsense_training.outlook.panel import Panel
 
 LEAST_YEARS = 8

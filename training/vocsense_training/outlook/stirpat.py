@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from vocsense_training.outlook.history import Floats
+from vocsense_core.terms import Floats
 from vocsense_training.outlook.panel import ALL_REGIONS, LEAST_YEARS, Panel
 
 TRACE = np.geomspace(1e-4, 10, 51)

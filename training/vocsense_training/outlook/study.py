@@ -49,8 +49,7 @@ def run_study(study: Study, folder: Path) -> Outlook:
     notes = [*table.notes, *panel.notes]
     if shapes and (unmapped := [region for region in panel.regions if region not in shapes]):
         notes.append(f"Not on the map, for want of an outline by that name: {listed(unmapped, 10)}.")
-    for text in [*notes, *scenario_notes]:
-        note(text)
+    note(*notes, *scenario_notes)
 
     candidates = methods(study.method, study.markov_states, study.grey_residuals)
     with progress_bar() as bar:
@@ -70,8 +69,7 @@ def run_study(study: Study, folder: Path) -> Outlook:
         )
         report = outlook_report(findings, study.panel.name, table.units.get(panel.target), shapes)
         step()
-    for text in outlook.notes:
-        note(text)
+    note(*outlook.notes)
 
     tables = {
         "forecast.csv": outlook.forecast,

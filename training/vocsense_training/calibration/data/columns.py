@@ -4,13 +4,12 @@ import re
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from vocsense_analysis.tables import Table
-from vocsense_analysis.tables.hourly import times_ms
+from vocsense_analysis.tables.hourly import flag_masks, times_ms
 from vocsense_core.errors import VocsenseError
 from vocsense_core.features import FEATURE_UNITS
-from vocsense_core.flags import Use, barred_from, flag_mask
+from vocsense_core.flags import Use, barred_from
 from vocsense_core.gases import is_seen, listed_gas
 from vocsense_core.terms import Floats
 from vocsense_core.times import HOUR_S
@@ -87,9 +86,7 @@ def flags_of(table: Table, name: str) -> np.ndarray:
     flags = np.zeros(len(table.frame), np.uint32)
     for label in table.text:
         if label == "flags" or (label.endswith("_flags") and comes_from(name, label.removesuffix("_flags"))):
-            codes, distinct = pd.factorize(table.text[label])
-            masks = [flag_mask(str(text)) for text in distinct]
-            flags |= np.array([*masks, 0], np.uint32)[codes]
+            flags |= flag_masks(table.text[label])
     return flags
 
 

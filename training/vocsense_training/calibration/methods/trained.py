@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -83,20 +83,10 @@ def gate(scores: dict[str, Score]) -> tuple[bool, str]:
     return True, f"On later data its RMSE of {rounded(own)} beats {listed}."
 
 
-def describe(
-    name: str, unit: str | None, values: Floats, *, essential: bool = False, effect: float = 0.0
-) -> Input:
+def describe(name: str, unit: str | None, values: Floats, **role: Any) -> Input:
+    """A column's range and spread, for the card. `role` is `essential` and `effect`."""
     low, high, centre, spread = (float(f(values)) for f in (np.min, np.max, np.mean, np.std))
-    return Input(
-        name=name,
-        unit=unit,
-        low=low,
-        high=high,
-        centre=centre,
-        spread=spread,
-        essential=essential,
-        effect=effect,
-    )
+    return Input(name=name, unit=unit, low=low, high=high, centre=centre, spread=spread, **role)
 
 
 def export(estimator: Guarded, band: Band, terms: int, card: CalibratorCard) -> bytes:
