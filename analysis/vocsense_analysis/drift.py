@@ -1,8 +1,9 @@
-"""Following a calibrator's drift from a reference that keeps arriving. No I/O: rows and times are handed in.
+"""Corrects a calibrator's drift from a reference that keeps arriving. No I/O.
 
-A Kalman filter holds a small linear correction to the model's value. Its coefficients wander slowly, and the
-zero and span also have a part that passes within days. It learns at the start of each UTC day, from the
-reference intervals that ended before it, so a value never depends on its own day's reference.
+A Kalman filter holds a small linear correction to the model's value. Its coefficients are slow random walks,
+and the zero and span also have a part that decays within days. Sensor rows wait in 15-minute buckets for
+their reference. The filter updates at the start of each UTC day, from the intervals that ended before it, so
+a value never depends on its own day's reference.
 """
 
 from collections.abc import Mapping
@@ -25,7 +26,7 @@ WAIT_DAYS = 31  # how late a reference row may come and still count
 _BUCKET_S = 900.0  # every zone is a whole number of these from UTC
 _SLOW_DAYS, _FAST_DAYS = 200.0, 4.0
 _NOISE_S = 3 * HOUR_S  # a mean over this long has the model's own error
-_LINGER_S, _LINGERS = 8 * HOUR_S, 0.7  # what is left of last night's error carries into the morning
+_LINGER_S, _LINGERS = 8 * HOUR_S, 0.7  # the latest residual decays over this long, from this share
 _HUBER = 1.5
 _MEMORY_DAYS = 20.0  # of the errors that set the uncertainty
 _COVERAGE = 2.4  # the errors have longer tails than a Gaussian
@@ -65,7 +66,7 @@ _ARRAY_KEYS = ("mean", "covariance", "buckets", "references", "day", "learnt", "
 
 
 class DriftTracker:
-    """A calibrator's run, corrected. The state of another model is ignored, as its errors were its own."""
+    """A calibrator's run with drift correction. A `state` from another model is ignored."""
 
     def __init__(
         self,
@@ -148,7 +149,7 @@ class DriftTracker:
         return issued, uncertainty, flags
 
     def _open_day(self, day: float) -> None:
-        """Learn from all that is over, a day at a time, so that rows that come late age as they should."""
+        """Update from all finished intervals, a day at a time, so that late rows decay by their age."""
         state = self._filter
         state.day = np.array(day)
         pairs = self._take_pairs(day * DAY_S)
@@ -215,7 +216,7 @@ def _term_count(card: CalibratorCard) -> int:
 
 
 def _basis(card: CalibratorCard, value: Floats, terms: Floats) -> Floats:
-    """The correction's terms, each scaled by its prior deviation. The last two are the passing ones."""
+    """The correction's terms, each scaled by its prior deviation. The last two decay quickly."""
     width, harmonics = len(card.inputs), card.clock.harmonics if card.clock else 0
     centre, spread = np.array([(i.centre, i.spread or np.inf) for i in card.inputs]).T
     split = terms.shape[1] - 2 * harmonics

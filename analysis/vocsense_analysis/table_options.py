@@ -1,4 +1,4 @@
-"""What a table cannot say for itself. Apart from `tables`, so that `--help` does not import pandas."""
+"""Options for reading a table. They are outside `tables` so that `--help` does not import pandas."""
 
 import functools
 from collections.abc import Callable, Mapping

@@ -1,3 +1,3 @@
-"""What every part of vocsense agrees on: units, flags, records, topics, physics and model files."""
+"""Shared by all packages: units, flags, records, topics, sensor physics and model files."""
 
 __version__ = "0.1.0"

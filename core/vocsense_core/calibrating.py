@@ -1,4 +1,4 @@
-"""A calibrator applied to readings. The box and the gateway's recalibration share it, and so agree."""
+"""Applying a calibrator to a block of readings, for both the box and the gateway's recalibration."""
 
 from collections.abc import Mapping
 from typing import Protocol
@@ -13,7 +13,7 @@ from vocsense_core.records import Layout
 from vocsense_core.terms import Floats
 from vocsense_core.units import like
 
-# Evidence with one of these does not describe the air, and must not enter a model's memory either.
+# Inputs with these flags are passed to the model as missing, which also keeps them out of its memory.
 _UNUSABLE = int(
     Flag.WARM_UP | Flag.FAULT | Flag.CALIBRATING | Flag.MAINTENANCE | Flag.STUCK | Flag.OUT_OF_RANGE
 )
@@ -43,7 +43,7 @@ def layout_misfit(card: CalibratorCard, layout: Layout) -> str | None:
 
 
 def calibrate_block(block: Block, card: CalibratorCard, run: Applies) -> tuple[Floats, Floats, Flags]:
-    """The target's values, uncertainties and flags. Where the model has no answer, physics stands."""
+    """The target's values, uncertainties and flags. Where the model gives none, the physical value."""
     evidence = block.evidence()
     columns = {quantity.name: i for i, quantity in enumerate(block.layout.quantities)}
     unusable = block.flags & _UNUSABLE != 0
@@ -60,11 +60,11 @@ def calibrate_block(block: Block, card: CalibratorCard, run: Applies) -> tuple[F
     target = columns[card.target]
     physical, flags = evidence[card.target][0], block.flags[:, target] & ~np.uint32(_OUTSIDE_DOMAIN)
     modelled = np.isfinite(value) & ~unusable[:, target]
-    # A model of windows or of the physical value leans on the zero; one of raw signals has learnt its own.
+    # A model of windows or of the physical value needs the sensor's zero; one of raw signals does not.
     needs_zero = card.sampling or card.target in inputs
     answered = (flags if needs_zero else flags & ~np.uint32(_UNCALIBRATED)) | added
     unanswered = np.where(unusable[:, target], flags, flags | _MISSING_INPUT)
-    if card.sampling:  # its samples went through the zero and span, so it is no surer than they are
+    if card.sampling:  # its samples went through the zero and span, so it has at least their uncertainty
         uncertainty = np.fmax(uncertainty, block.uncertainties[:, target])
     value = np.where(flags & _AT_LEAST, np.fmax(value, physical), value)
     return (

@@ -1,7 +1,8 @@
-"""A trained calibrator: what it says of itself, whether it fits a box, and running it.
+"""A trained calibrator: its metadata, whether it fits a box, and running it.
 
-The graph takes `terms` (see `history`) and `age_days` since training ended. It gives `value`, `uncertainty`
-and `outside`, which is 0 within the training domain and reaches 1 where the hand-over is complete.
+A `Run` converts the inputs to the model's units, builds `terms` (see that module) and calls the graph with
+them and `age_days` since training ended. The graph gives `value`, `uncertainty` and `outside`, which is 0
+within the training domain and 1 where the value is wholly the physical one.
 """
 
 from collections.abc import Mapping
@@ -126,7 +127,6 @@ class Calibrator(Model[CalibratorCard]):
         return Run(self, units or {}, unit, state)
 
     def evaluate(self, terms: Floats, age_days: Floats) -> list[Floats]:
-        """The graph's outputs, each row on its own."""
         if len(terms) <= _ROWS_A_CALL:
             return self.run({"terms": terms, "age_days": age_days})
         parts = [
@@ -149,7 +149,7 @@ class _State(msgspec.Struct, kw_only=True):
 
 
 class Run:
-    """One sensor's rows through a calibrator, in time order, one at a call or millions."""
+    """Applies a calibrator to one sensor's rows in time order, keeping state between calls."""
 
     def __init__(
         self, calibrator: Calibrator, units: Mapping[str, str], unit: str | None, state: bytes | None
@@ -190,7 +190,7 @@ class Run:
             inputs = inputs * self._gain + self._offset
         if len(times) < 2:
             return self._in_order(times, inputs)
-        # Where a clock was set back, the past that the run remembers is not this row's: it starts afresh.
+        # Split where the clock was set back, so that the remembered past starts afresh there.
         cuts = [0, *(np.flatnonzero(times[1:] < times[:-1]) + 1), len(times)]
         parts = [self._in_order(times[a:b], inputs[a:b]) for a, b in pairwise(cuts)]
         value, uncertainty, flags, terms = map(np.concatenate, zip(*parts, strict=True))
@@ -214,7 +214,7 @@ class Run:
             no_signal = (~known & self._essential).any(axis=1) | ~known.any(axis=1)
             value[no_signal] = uncertainty[no_signal] = np.nan
         if self._card.clock:
-            # Rows that are mostly handed over would drag the interval's mean out of the model's reach.
+            # Rows mostly outside the domain would pull the interval's mean terms outside it too.
             rows = np.flatnonzero(np.isfinite(value) & (outside < 0.5))
             if len(rows):
                 debiased = self._debiased(self._card.clock.interval(times[rows]), terms[rows], value[rows])

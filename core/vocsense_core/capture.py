@@ -38,7 +38,7 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
 
 @dataclass(frozen=True, slots=True)
 class Window:
-    """All concentrations are in ppb of what the box reports."""
+    """Concentrations are in ppb of the gas that the box reports."""
 
     samples: NDArray[np.floating]  # after zero and span, before denoising and compensation
     concentration: float  # the truth

@@ -1,4 +1,4 @@
-"""The exceptions that users are meant to see."""
+"""The exceptions for errors that are shown to users."""
 
 
 class VocsenseError(Exception):

@@ -36,7 +36,7 @@ _MAD_TO_SD = 1 / 0.6745
 
 
 def sampling_of(rate_hz: float, samples: int) -> dict[str, float | str]:
-    """All that the features depend on besides the air. A model is used only where this is as in training."""
+    """The settings that the features depend on. A box must have those that its model was trained with."""
     return {"rate_hz": float(rate_hz), "samples": float(samples), "denoise": f"{_WAVELET.name}/{_LEVELS}"}
 
 

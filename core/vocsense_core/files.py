@@ -26,7 +26,7 @@ def check_folder(path: Path) -> None:
 
 @contextmanager
 def replacing(path: Path, *, secret: bool = False) -> Iterator[Path]:
-    """A draft beside `path`, with the same suffix, that takes its place when the block ends well."""
+    """A temporary file beside `path`, with the same suffix, that replaces it if the block succeeds."""
     if path.exists() and not path.is_file():
         yield path  # a pipe or a terminal is written to, not replaced
         return

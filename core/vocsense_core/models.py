@@ -32,7 +32,7 @@ def model_id(data: bytes) -> str:
 
 
 def sealed(data: bytes) -> bytes:
-    """The model with its checksum at the end. onnxruntime would run one with a changed weight."""
+    """The model with its checksum appended, because onnxruntime does not notice a changed weight."""
     return data + _SEAL + hashlib.sha256(data).hexdigest().encode()
 
 

@@ -1,8 +1,8 @@
 """One MQTT connection, driven by its owner's thread.
 
 paho's own network thread dies silently of an exception in a callback, and its queue outlives a connection.
-So there is no such thread here, callbacks only take notes, and each connection has a new client with nothing
-left over. What must arrive is resent by its sender until the far end has answered.
+So there is no such thread here, callbacks only record events, and each connection has a new client. What
+must arrive is resent by its sender until the far end has answered.
 """
 
 import io
@@ -31,7 +31,7 @@ _CONNECT_TIMEOUT_S = 20.0
 _CONFIRM_S = 10.0
 _FIRST_RETRY_S = 0.25
 _CHUNK_BYTES = 64 * 1024
-_PUMP_BYTES = 4 * 1024 * 1024  # so that a flood of backlog neither fills memory nor holds up an alarm
+_PUMP_BYTES = 4 * 1024 * 1024  # read in one `pump` at most, to bound its memory and time
 
 
 class Publish(Protocol):
@@ -98,7 +98,7 @@ class _BufferedClient(Client):
                 del self.unsent[: super()._sock_send(self.unsent[:_CHUNK_BYTES])]
 
     def _sock_close(self) -> None:
-        with suppress(OSError):  # paho closes the socket as soon as it has handed over its goodbye
+        with suppress(OSError):  # paho closes the socket as soon as it has queued DISCONNECT
             self.flush()
         super()._sock_close()
 
@@ -156,11 +156,11 @@ class Link:
 
     def wake(self) -> None:
         """End the wait of the current `pump`, or of the next."""
-        with suppress(OSError):  # the bell is already ringing, or closed
+        with suppress(OSError):  # a wake-up is already pending, or the socket is closed
             self._wake_writer.send(b".")
 
     def pump(self, timeout_s: float = 0.0, limit: int = 1000) -> list[tuple[str, bytes]]:
-        """Write what is queued, wait up to `timeout_s`, then read until the socket is dry or `limit` is met.
+        """Write what is queued, wait up to `timeout_s`, then read what has arrived, up to `limit` messages.
 
         Returns topics and payloads. An attempt to connect can take longer than `timeout_s`.
         """

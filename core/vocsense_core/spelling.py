@@ -1,4 +1,4 @@
-"""Names that people take for the same, and numbers as sentences show them."""
+"""Comparing names regardless of case and spacing, and writing numbers in sentences."""
 
 import unicodedata
 from collections.abc import Iterable

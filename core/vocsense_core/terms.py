@@ -15,11 +15,11 @@ from vocsense_core.times import DAY_S
 
 Floats = NDArray[np.float64]
 
-_PRIOR_WEIGHT = 0.01  # of what stands in for the past, against 1 for a past without gaps
+_PRIOR_WEIGHT = 0.01  # of the fallback value in a memory, against 1 for a past without gaps
 
 
 class Clock(msgspec.Struct, frozen=True, kw_only=True):
-    """How a model keeps time."""
+    """A model's averaging interval, and which memory and time-of-day terms it takes."""
 
     interval_s: float  # the training rows were means over this long
     phase_s: float = 0.0  # where intervals start, for zones that are not a whole hour from UTC
@@ -52,9 +52,9 @@ class TermBuilder:
         clock, known = self._clock, np.isfinite(inputs)
         intervals = clock.interval(times_s)
         memories = self._memory_sums(intervals, inputs, known) if clock.memories_s else []
-        # The recent past is a better guess than the centre, until it has faded.
+        # A missing input is filled from its longest memory, which decays to the centre.
         filled = np.where(known, inputs, _mean(memories[-1], self._centre) if memories else self._centre)
-        # With no past to go on, the air has been as it is now.
+        # An empty memory takes the current value.
         columns = [filled, *(_mean(sums, filled.clip(*self._limits)) for sums in memories)]
         if clock.harmonics:
             middle = clock.start_s(intervals + 0.5) % DAY_S

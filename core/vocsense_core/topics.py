@@ -1,4 +1,4 @@
-"""MQTT topics. Each names one box, so that a broker can hold a box to its own."""
+"""MQTT topics. Each names one box, so that a broker's access rules can confine a box to its own."""
 
 import re
 

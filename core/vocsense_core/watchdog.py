@@ -7,7 +7,7 @@ from contextlib import suppress
 
 
 class Watchdog:
-    """Does nothing outside systemd. Call `feed` only after work has advanced, as often as is handy."""
+    """Does nothing outside systemd. Call `feed` whenever work has advanced; it limits its own rate."""
 
     def __init__(self) -> None:
         address = os.environ.get("NOTIFY_SOCKET", "")

@@ -42,7 +42,7 @@ class Header(NamedTuple):
 
 
 class Damaged(NamedTuple):
-    """Stands in the place of one record that cannot be decoded."""
+    """A placeholder for one record that cannot be decoded."""
 
     data: bytes
     reason: str
@@ -73,7 +73,7 @@ def decode_header(message: bytes) -> Header:
 
 
 def decode_body(header: Header, message: bytes) -> Sequence[Record | Damaged]:
-    """The message's records in order; one that is damaged does not take the others with it."""
+    """The message's records in order, with `Damaged` for any that cannot be decoded."""
     if header.version != VERSION:
         raise WireError(f"The message has format {header.version}, and this release reads format {VERSION}.")
     if len(message) > MAX_MESSAGE_BYTES or header.length > MAX_RECORDS:
@@ -113,7 +113,7 @@ def _decompress(header: Header, body: bytes) -> bytes:
 
 
 class Ack(msgspec.Struct, frozen=True, array_like=True):
-    """The gateway's word that these records are committed. Never cumulative, never retained."""
+    """The gateway has committed these records. Never cumulative, never retained."""
 
     version: int
     epoch: int  # changes when the store is new or restored; the box then resends all that it holds

@@ -1,4 +1,8 @@
-"""A whole box, without threads or sockets of its own: `step` measures and `pump` delivers."""
+"""A whole box, with no threads of its own: the daemon or a simulation calls `step` and `pump`.
+
+`step` moves the devices' samples into a buffer. At the end of each period the meter makes a reading of them,
+which goes into the outbox. `pump` sends records and takes in acknowledgements and the gateway's commands.
+"""
 
 import fcntl
 import math
@@ -126,7 +130,7 @@ class Box:
                 self._send()
 
     def advancing(self) -> bool:
-        """Readings are being made, and the uplink is being tended, whether or not it is connected."""
+        """Whether readings are being made and `pump` is being called, connected or not."""
         now = self._clock.monotonic()
         measuring = now - self._closed_s < 3 * self.config.period_s + self._lag_s
         return measuring and now - self._pumped_s < _LONGEST_PUMP_S

@@ -1,4 +1,4 @@
-"""The box's own certificate: when it ends, and taking a renewed one for the same key."""
+"""The box's TLS certificate: its expiry, and installing a renewed one for the same key."""
 
 import ssl
 from contextlib import suppress
@@ -20,7 +20,7 @@ def expiry_ms(folder: BoxFolder) -> int | None:
 
 
 def renew(folder: BoxFolder, box: str, pem: bytes, now: float | None) -> int:
-    """A bad certificate would cut the box off until someone visits, so the old one stays on any doubt."""
+    """Returns the new expiry. The old certificate stays unless the new one passes every check."""
     try:
         with replacing(folder.certificate) as draft:
             draft.write_bytes(pem)
@@ -39,7 +39,7 @@ def _expiry_ms(seen: Any) -> int:
 
 
 def _verified_fields(folder: BoxFolder, certificate: Path) -> Any:
-    """The standard library reads a certificate only in a handshake, so the box has one with itself."""
+    """Verifies and parses a certificate by an in-memory handshake, the only way that `ssl` offers."""
     try:
         client = tls_context(folder.authority, certificate, folder.key)
     except VocsenseError as error:

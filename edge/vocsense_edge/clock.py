@@ -1,4 +1,4 @@
-"""Time on a computer with no clock battery: sample by the monotonic clock, and date by the last sync."""
+"""UTC on a computer with no clock battery: the monotonic clock plus the offset from the last sync."""
 
 import ctypes
 import os
@@ -44,7 +44,7 @@ class SystemClock:
 
 
 class VirtualClock:
-    """Moved by its owner. The monotonic time `now` is the true UTC, which is what a simulated rig wants."""
+    """A clock that the caller sets. Its monotonic time `now` is the true UTC, as a simulated rig expects."""
 
     def __init__(self, start_s: float, *, synchronised: bool = True, error_s: float = 0.0) -> None:
         self.boot = int.from_bytes(os.urandom(8)) >> 1
@@ -65,8 +65,9 @@ class VirtualClock:
 class Timekeeper:
     """UTC as an offset from the monotonic clock.
 
-    After one sync the offset holds for the rest of the boot. The kernel withdraws its word some hours into an
-    outage, but a crystal loses only seconds a day, and a wall clock that is then set by hand is not believed.
+    After one sync the offset is trusted for the rest of the boot. The kernel reports "unsynchronised" some
+    hours into an outage, but a crystal drifts only seconds a day. A wall clock that is then set by hand is
+    ignored.
     """
 
     def __init__(self, clock: Clock, last: Anchor | None) -> None:
@@ -79,7 +80,7 @@ class Timekeeper:
 
     def update(self) -> Anchor | None:
         """Follow the clock. Gives an anchor once the time is trusted, and again after each step."""
-        # Asked on both sides of the reading, since the step and the kernel's word do not come at one instant.
+        # Asked before and after, because the clock's step and the kernel's status do not change together.
         synchronised = self._clock.trusted()
         offset_s = self._clock.utc() - self._clock.monotonic()
         if synchronised and self._clock.trusted():

@@ -170,7 +170,7 @@ class Connection:
         try:
             self._socket.sendall(encode(command))
         except ConnectionError:
-            return  # the daemon's last words say why
+            return  # the daemon's last reply says why
 
     def receive(self) -> Reply:
         try:

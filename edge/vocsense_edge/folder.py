@@ -1,4 +1,4 @@
-"""The folder that holds all of one box."""
+"""The paths in a box's folder."""
 
 from pathlib import Path
 

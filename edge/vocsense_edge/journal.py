@@ -1,4 +1,4 @@
-"""Where every part of a box writes its records, and reads the time to put on them."""
+"""Writes events and records to the outbox, and gives the time to put on them."""
 
 import logging
 from collections.abc import Callable
@@ -26,13 +26,13 @@ class Journal:
         return Deadline(self.boot, then, self.timekeeper.time_ms(then), length_s)
 
     def monotonic_of(self, deadline: Deadline) -> float:
-        """After a reboot the wall clock may be far behind, so no more than the whole length is left."""
+        """When a deadline falls. After a reboot the clock may be behind, so at most its length is left."""
         if deadline.boot == self.boot:
             return deadline.uptime_s
         return self.now() + min((deadline.time_ms - self.time_ms()) / 1000, deadline.length_s)
 
     def event(self, kind: str, text: str) -> None:
-        """It goes with the next reading."""
+        """Log an event, which is sent with the next reading."""
         _log.info("%s", text)
         self._outbox.append(Event(self.time_ms(), kind, text))
 

@@ -1,4 +1,4 @@
-"""A box's calibrators: installing one, going back, and loading them at start.
+"""A box's calibrators: installing one, rolling back, and loading them at start.
 
 A model's file is written first and the state names it afterwards, so the change is one atomic write.
 """

@@ -1,4 +1,4 @@
-"""The gateway's commands. Each id is carried out once, and answered as often as it is asked."""
+"""The gateway's commands. Each id is carried out once, and a repeat gets the same answer."""
 
 import hashlib
 
@@ -34,7 +34,7 @@ class RemoteCommands:
 
     def carry_out(self, command: wire.Command) -> None:
         if command.id not in self._state.current.commands:
-            # Noted first: a rollback must not go back twice, nor a model that crashes be tried again.
+            # Saved first, so that after a crash a rollback or an install is not run again.
             self._remember(command.id, False, _CUT_SHORT)
             try:
                 self._remember(command.id, True, self._execute(command))

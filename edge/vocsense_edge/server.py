@@ -1,4 +1,4 @@
-"""The daemon's end of the control socket: a thread for each conversation."""
+"""The daemon's end of the control socket, with a thread for each connection."""
 
 import select
 import socketserver

@@ -73,7 +73,7 @@ class SimulatedBox(Box):
         self.carry_out(control.Install(model=model, name="The model", force=force))
 
     def follow(self, request: control.Request, *, supply: bool = True) -> Iterator[control.Update]:
-        """Play the technician, who opens each gas that is asked for unless `supply` is False."""
+        """Run a routine and yield its updates, supplying each gas unless `supply` is False."""
         procedure = self.begin(request)
         gases = dict.fromkeys(self.meter.gauges, 0.0)
         before = self.gas

@@ -94,7 +94,7 @@ class StateFile:
         return self.current.sensors | {quantity: msgspec.structs.replace(self.sensor(quantity), **changes)}
 
     def save(self, **changes: object) -> None:
-        """Nothing changes unless it reaches the disk."""
+        """Write the changes, or raise and change nothing."""
         state = msgspec.structs.replace(self.current, **changes)
         try:
             write_whole(self._path, msgspec.json.format(msgspec.json.encode(state)) + b"\n")
@@ -103,7 +103,7 @@ class StateFile:
         self.current, self._unsaved = state, False
 
     def save_or_defer(self, **changes: object) -> None:
-        """For what has happened whether or not the disk can take it. With no changes, it tries again."""
+        """Keep the changes in memory even if the write fails. With no changes, retry a failed write."""
         if not changes and not self._unsaved:
             return
         try:

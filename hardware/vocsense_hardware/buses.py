@@ -1,4 +1,4 @@
-"""What a driver may ask of I2C or a serial port, and the real ones, on smbus2 and pyserial."""
+"""The I2C and serial interfaces that drivers use, and their implementations on smbus2 and pyserial."""
 
 import errno
 import logging
@@ -34,7 +34,7 @@ class DeviceError(Exception):
 
 
 class DamagedFrame(DeviceError):
-    """Bytes that must not become a value."""
+    """A frame that fails its checks, and must not be used."""
 
 
 class I2c(Protocol):
@@ -162,7 +162,7 @@ class SerialPort:
             data = self._serial.read(_TTY_BUFFER)
             if len(data) < _TTY_BUFFER:
                 return data
-            # A full buffer has kept the oldest bytes, so none of them is news.
+            # A full buffer holds only old bytes, so discard them all.
             while self._serial.read(_TTY_BUFFER):
                 pass
         except OSError as error:

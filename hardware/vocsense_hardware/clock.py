@@ -1,4 +1,4 @@
-"""The only time that buses and drivers know: the machine's monotonic clock, or a virtual one."""
+"""The clock that buses and drivers use: the machine's monotonic one, or a virtual one."""
 
 import time
 from collections.abc import Callable
@@ -43,7 +43,7 @@ class RealClock:
 
 
 class VirtualClock:
-    """Time that passes only by being waited for. Each line has its own, as it has its own thread."""
+    """Advances only when it is slept on. Each line has its own."""
 
     def __init__(self, start: float = 0.0) -> None:
         self._now = start

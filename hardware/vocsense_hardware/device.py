@@ -1,4 +1,4 @@
-"""The contract of a device: its settings, which also name its driver, its emulator and its decoder.
+"""What a device implements: a settings class, which also gives its driver, emulator and decoders.
 
 A driver's constructor sets the device up, and `poll` takes one period's samples. Either raises DeviceError
 to have the driver thrown away and a new one made. Drivers wait only through the clock and bus they are given.
@@ -29,7 +29,7 @@ class Driver(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Context:
-    """All that a driver has of the world, beside its bus."""
+    """A driver's clock, and the collector for its samples."""
 
     clock: Clock
     samples: Collector
@@ -41,7 +41,7 @@ class Context:
         self.samples.add(self.clock.now(), values, flags)
 
     def polling(self, first_s: float, then_s: float, tries: int) -> Iterator[None]:
-        """Turns at which to ask a chip if it is ready. They are counted, as a busy host can sleep late."""
+        """Sleeps before each of `tries` polls of a chip. They are counted, as a busy host can sleep late."""
         for turn in range(tries):
             self.sleep(then_s if turn else first_s)
             yield

@@ -65,7 +65,7 @@ class SerialEmulator(Emulator):
         self.stream_at = math.inf
 
     def hear(self, data: bytes, now: float) -> None:
-        """Take one write of the host's."""
+        """Receive one write from the host."""
 
     def stream(self, now: float) -> bytes:
         raise NotImplementedError

@@ -27,7 +27,7 @@ _HUNG_AFTER_S = 30.0
 
 
 class _DeviceState:
-    """One device, with its driver and its troubles."""
+    """One device's driver, schedule and failures."""
 
     def __init__(self, device: Device, changes: deque[Change]) -> None:
         self.device = device
@@ -47,7 +47,7 @@ class _DeviceState:
     def failed(self, now: float, why: str) -> None:
         self.driver = None
         self._failures += 1
-        # A failure that took its time, as silence does, has had its retries.
+        # A slow failure, such as a timeout, gets no quick retries.
         if self._failures < _QUICK_TRIES and now - self.heard < 5 + 2 * self.device.period_s:
             log.debug("%s: %s", self.device.label, why)
             self.due = now + _QUICK_RETRY_S
@@ -113,7 +113,7 @@ class _Line:
 
 
 class Instruments:
-    """Use either `start` and `stop`, or `advance`. Without `buses`, such as a rig, it takes the machine's."""
+    """Use either `start` and `stop`, or `advance`. `buses` defaults to the machine's own."""
 
     def __init__(self, devices: Sequence[Device], buses: Buses | None = None) -> None:
         self.signals = check_devices(devices)

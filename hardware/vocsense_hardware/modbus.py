@@ -77,9 +77,10 @@ class ModbusDevice(SerialDevice, frozen=True, kw_only=True):
 
 
 class Master(minimalmodbus.Instrument):  # type: ignore[misc]
-    """minimalmodbus builds requests and checks replies. The exchange itself is ours.
+    """minimalmodbus builds the requests and checks the replies, and this class does the exchange.
 
-    Its own sleeps on the wall clock, has to be told of an echo, and takes a late reply for the next answer.
+    The library's own exchange sleeps on the wall clock, must be told of an echo, and takes a late reply for
+    the next answer.
     """
 
     def __init__(self, device: ModbusDevice, port: Port, context: Context) -> None:
@@ -121,7 +122,7 @@ class Master(minimalmodbus.Instrument):  # type: ignore[misc]
         return reply
 
     def _failure(self, error: Exception) -> DeviceError:
-        """Also lets a late reply go by, since nothing in it would tell it from the next one."""
+        """The error to raise. Any late reply is discarded first, or it would pass for the next one."""
         for _ in range(20):
             if not self._port.receive(self._clock.now() + self._device.timeout_s):
                 break

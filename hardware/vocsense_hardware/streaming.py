@@ -1,4 +1,4 @@
-"""Serial sensors that speak unasked. Their port is drained at every poll, so nothing is ever read late."""
+"""Serial sensors that send frames continuously. Each poll drains the port and takes the newest."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 StreamPeriod = Annotated[float, Meta(ge=0.1, le=10)]  # longer, and the port's buffer could fill
 
-# Some take over 9 s to speak after power-on.
+# Some send nothing for over 9 s after power-on.
 _SILENCE_LIMIT_S = 15.0
 
 

@@ -1,4 +1,4 @@
-"""Simulated air, and the analogue sensors that stand in it.
+"""Simulated air, and models of the analogue sensors in it.
 
 The air is a function of time. Beside concentrations in ppb or µg/m³ and the weather, it may give a signal
 in mV (`pid_mv`, `no2_we`), which replaces that sensor's model, and the sensors' state of wear: `pid_lamp`
@@ -39,7 +39,7 @@ _WANDER_S = 60.0
 
 
 def default_air(time_s: float) -> dict[str, float]:
-    """A daily cycle with a little unrest, for a box that has no other air."""
+    """A daily cycle with small fluctuations."""
     day = math.sin(2 * math.pi * time_s / DAY_S)
     gust = math.sin(time_s / 47) * math.sin(time_s / 311)
     return {

@@ -12,7 +12,7 @@ def listed(names: Iterable[object], most: int = 5) -> str:
 
 
 def figure_text(value: float) -> str:
-    """To four significant digits, which is more than an outlook knows."""
+    """To four significant digits."""
     return "no value" if math.isnan(value) else f"{float(f'{value:.4g}'):,.15g}"
 
 

@@ -46,7 +46,7 @@ class Recording:
         return self._held[self._row(time_s)]
 
     def unplugged(self, time_s: float) -> set[str]:
-        """A gap in the recording must stay a gap."""
+        """The devices to unplug at this time, so that a gap in the recording stays a gap."""
         row = self._row(time_s)
         missing = self._missing[row] | (not self._starts[row] <= time_s < self._ends[row])
         return {DEVICE_OF[key] for key, gone in zip(self.keys, missing, strict=True) if gone}

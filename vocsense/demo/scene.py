@@ -37,8 +37,6 @@ _DEVICES: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class DemoBox:
-    """One box and where it stands."""
-
     name: str
     place: tuple[float, float]
     config: dict[str, Any]  # its box.toml, but for the name and the uplink

@@ -1,4 +1,4 @@
-"""The simulated scene: a dozen boxes around a tank terminal, with three weeks behind them."""
+"""The simulated scene: a dozen boxes around a tank terminal, with three weeks of history."""
 
 import json
 from dataclasses import replace

@@ -33,7 +33,7 @@ _LEAK_PPB = 400  # at the nearest box downwind
 
 
 class Terminal:
-    """Tanks that breathe by day and, from `leak_s` on, one that leaks."""
+    """Tanks whose vents emit more by day and, from `leak_s` on, one that leaks."""
 
     def __init__(self, leak_s: float) -> None:
         self._leak_s = leak_s

@@ -46,7 +46,7 @@ def last_seen(values: Array) -> tuple[Array, Array]:
 
 
 class Lookback:
-    """Looks back from each of the last `origins` hours of a series."""
+    """Lags, changes and trailing means at each of the last `origins` hours of a series."""
 
     def __init__(self, values: Array, origins: int) -> None:
         self.values = values

@@ -1,4 +1,4 @@
-"""What a forecaster's model file says of itself."""
+"""The metadata in a forecaster's model file."""
 
 from typing import Literal
 

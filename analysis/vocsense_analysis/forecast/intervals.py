@@ -63,7 +63,7 @@ class _Saved(msgspec.Struct):
 
 
 class Tracker:
-    """What one quantity's intervals have learnt. It lives outside the model, and restarts with a new one."""
+    """The adaptive widths of one quantity's intervals. It is reset when the model changes."""
 
     def __init__(self) -> None:
         self._reset("", (1,))

@@ -1,4 +1,4 @@
-"""Who is near whom. A weight depends on its two stations alone, so others may come and go."""
+"""Weights between stations. Each depends only on its two stations, so others may be added or removed."""
 
 from functools import cached_property
 

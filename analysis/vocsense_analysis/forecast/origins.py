@@ -53,7 +53,7 @@ class Origins:
 
 
 def wind_components(direction: Array | None, speed: Array | float) -> dict[str, Array]:
-    """Pointing to where the wind comes from: degrees can be neither averaged nor subtracted."""
+    """East and north components of the direction that the wind comes from."""
     if direction is None:
         return {}
     angle, length = np.radians(direction), np.sqrt(speed)

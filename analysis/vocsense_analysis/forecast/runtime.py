@@ -1,4 +1,8 @@
-"""Issuing forecasts. The gateway's hourly call and a backtest run the same lines."""
+"""Issuing forecasts, for both the gateway and a backtest.
+
+`replay` converts the history to the model's units and predicts a block of origins at once. Then, origin by
+origin, the tracker scores the forecasts that have fallen due and sets the widths of the new intervals.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
@@ -60,7 +64,7 @@ class Forecast:
 
 @dataclass(frozen=True)
 class Prediction:
-    """A model's word before any adaptation: [origins, stations, horizons]."""
+    """A model's output before its intervals are adapted: [origins, stations, horizons]."""
 
     value: Array
     below: Array  # the spread on each side, in logarithms
@@ -182,7 +186,7 @@ class Forecaster(Issuer):
 
 
 class Persistence(Issuer):
-    """The last value stands. For a site with too little history to train on; it needs no model file."""
+    """Repeats the last value, for a site with too little history to train on. It needs no model file."""
 
     def __init__(self, quantity: str, horizons: Iterable[int] = range(1, 25)) -> None:
         self.id = self.method = "persistence"
@@ -222,12 +226,12 @@ def blocks(history: NetworkHistory, first: int, last: int) -> Iterator[tuple[int
 
 
 def to_resolution(values: Array, step: float) -> Array:
-    """The median of readings that come in steps is on a step."""
+    """Round to the readings' step, as their median would be."""
     return np.rint(values / step) * step if step else values
 
 
 def concentration_channel(name: str, unit: str, values: Array) -> Channel:
-    """Slightly negative is noise around zero; far below is a fault. Nothing is too high to be a leak."""
+    """A log scale. Slightly negative values are noise and far lower ones faults; there is no upper limit."""
     known = values[np.isfinite(values)].astype(float)
     positive = known[known > 0] if (known > 0).any() else np.ones(1)
     usual, high = np.quantile(positive, [0.5, 0.9])
@@ -236,7 +240,7 @@ def concentration_channel(name: str, unit: str, values: Array) -> Channel:
 
 
 def _silence_factor(silent_h: Array, horizons: tuple[int, ...]) -> Array:
-    """A silent station's forecast looks further ahead than its horizon says, which training seldom shows."""
+    """Widens a silent station's intervals, since its forecast looks further ahead than its horizon."""
     return np.minimum(1 + silent_h / np.array(horizons), 24) ** 0.25
 
 

@@ -82,7 +82,7 @@ class Kriging:
 
 @dataclass(frozen=True)
 class Anchored:
-    """Another method, kept from drawing clean air beside or between stations that see a plume.
+    """Wraps another method so that it cannot show clean air beside or between stations in a plume.
 
     A method that suits most hours may do just that. So within `radius_m` of a station it gives way to inverse
     distance weights, by `strength` from 0 to 1. And it never falls under half of what the nearest stations

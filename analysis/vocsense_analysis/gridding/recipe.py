@@ -62,7 +62,7 @@ class Recipe:
         return np.arcsinh(values / self.knee)
 
     def doubt(self, nearest_m: Floats, contrast: Floats) -> Floats:
-        """Grows with the distance to the nearest station, and with how much the stations differ that hour."""
+        """The unscaled error: it grows with the distance to a station, and with the stations' variance."""
         remoteness = 1.0 if self.method == "median" else self.variogram.semivariance(nearest_m)
         return np.sqrt(remoteness * (contrast + self.contrast) / 2)
 

@@ -73,7 +73,7 @@ def _between_stations(recipe: Recipe, grid: Grid, places: Floats, known: Floats)
     values, errors = known[0], known[1:]
     layers = np.full((3, len(values), grid.size), np.nan)
     if recipe.error is None:
-        return layers  # an estimate whose error nothing can tell is not shown
+        return layers  # with no error estimate, cells between stations stay masked
     between, contrast = cdist(places, places), recipe.squash(values).var(axis=1, keepdims=True)
     for first in range(0, grid.size, _CELLS_AT_ONCE):
         towards = cdist(places, grid.centres[first : first + _CELLS_AT_ONCE])

@@ -1,4 +1,4 @@
-"""How unlike two places are, by their distance."""
+"""The variogram: how the difference between two places grows with their distance."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -29,7 +29,7 @@ _BLOCKS = 12
 _DRAWS = 100
 _VANE_ERROR = 4.0  # degrees, one standard deviation
 _FEWEST_ROWS = 8
-_LIKELY, _SURE = 1, 2  # it takes a sure box to show a plume, and a likely one to cross its line
+_LIKELY, _SURE = 1, 2  # a source needs one sure box, and a second on another line
 _SURE_T = 4.0
 _LEAST_CORRELATION = 0.3
 _LEAST_CROSSING = 5.0  # degrees between two boxes' lines to the source
@@ -118,7 +118,7 @@ def locate_recent(
     found: list[tuple[float, SourceArea | NoSource]] = []
     for start in sorted({max(float(first), end_s - hours * HOUR_S) for hours in _SPANS_H}, reverse=True):
         placed = any(isinstance(result, SourceArea) and not result.at_edge for _, result in found)
-        if not placed or start >= end_s - DAY_S:  # today's source goes before last week's
+        if not placed or start >= end_s - DAY_S:  # once a source is placed, look back a day at most
             found.append((start, locate({name: box.since(start) for name, box in boxes.items()}, places)))
     # A short period has seen few winds, so its area understates its error.
     areas = [

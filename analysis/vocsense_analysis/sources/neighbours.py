@@ -123,7 +123,7 @@ def _clean_line(x: Floats, y: Floats, sectors: NDArray[np.intp]) -> _Line | None
         if kept.sum() < 3 or not np.ptp(x[kept]):
             break
         slope, offset = np.polyfit(x[kept], y[kept], 1, w=weight[kept])
-    # Local air and the zero wander slowly, so an hour's news gives a far steadier slope than its level.
+    # Local air and the zero drift slowly, so hourly innovations give a far steadier slope than levels do.
     upwind = kept & ~_downwind(error / (deviation + 1e-9), sectors)
     steady = upwind if upwind.sum() >= FEWEST_HOURS else kept
     pairs = steady[1:] & steady[:-1]

@@ -55,7 +55,7 @@ def polar(corrected: Corrected) -> Polar:
 
 
 def _strongest(windy: pd.DataFrame, limit: Floats) -> float | None:
-    """Of the sectors that the signal rises in as the wind swings in, and falls in as it swings out.
+    """The sector where the signal rises as the wind turns into it, and falls as the wind turns out.
 
     A high mean is not enough: fog or regional air can share its hours with one direction by chance.
     """

@@ -81,7 +81,7 @@ def _words(sheet: Sheet, name: str) -> tuple[np.ndarray, list[str]]:
 
 
 def _marks_shown(words: list[str]) -> set[str]:
-    """The decimal marks that some word can only be read with."""
+    """The decimal marks that are the only way to read some word."""
     readings = {tuple(mark for mark, form in _FORMS.items() if form.fullmatch(word)) for word in words}
     return {marks[0] for marks in readings if len(marks) == 1}
 

@@ -1,1 +1,1 @@
-"""From a record to the gateway's word that it is stored: the outbox, the bookkeeping and the link."""
+"""Delivering records to the gateway: the outbox, resending until acknowledged, and the MQTT link."""

@@ -1,4 +1,9 @@
-"""What to send next. Handed the time and acknowledgements; it knows of no socket."""
+"""Decides which records to send next, from the time and the acknowledgements. No I/O.
+
+New records go first. Backlog follows, oldest first, within an allowance that doubles after a quick
+acknowledgement and halves after a slow one. What is not acknowledged in time is sent again. While the gateway
+is silent, only new records and one old one are sent.
+"""
 
 import math
 
@@ -19,12 +24,12 @@ class Dispatch:
     def __init__(self, outbox: Outbox) -> None:
         self._outbox = outbox
         self._released = outbox.next_id
-        self._offered = outbox.next_id  # records below this have had their turn as live ones
+        self._offered = outbox.next_id  # records below this have already been sent as live ones
         self._layouts_repeated: dict[int, float] = {}
         self.reconnected()
 
     def release(self) -> None:
-        """Let out all that the outbox has now. A metered box holds records back by not calling this."""
+        """Allow all records so far to be sent. A metered box holds records back by not calling this."""
         self._released = self._outbox.next_id
 
     def reconnected(self) -> None:
@@ -63,7 +68,7 @@ class Dispatch:
         fresh = range(max(newest.start, self._offered), newest.stop)
         preamble = [range(i, i + 1) for i in sorted(self._outbox.preamble.values()) if i < newest.start]
         messages = []
-        # The fresh part comes again, in case the disk could not give what lies before it.
+        # `fresh` is listed again in case the records before it could not be read.
         for span in [fresh] if self.silent else [*preamble, newest, fresh]:
             while (
                 span.start in unsent
@@ -84,7 +89,7 @@ class Dispatch:
                     change = 2 if took_s < _QUICK_S else 0.5
                     self._allowance = min(max(int(self._allowance * change), _FEWEST), _WINDOW * _MOST)
         if settled:
-            if self.silent:  # what is still in flight was sent to nobody
+            if self.silent:  # what is still in flight will not be acknowledged
                 self.reconnected()
             self.unanswered_since = math.inf
         for layout in ack.unknown_layouts:

@@ -1,7 +1,9 @@
-"""Every record from its making until the gateway has stored it, and after that for as long as there is room.
+"""Keeps each record until the gateway acknowledges it, and after that for as long as there is room.
 
-No failure of the disk leaves this module: records wait in memory, and are sent from there. Every id is held
-or known to be gone, so a record that cannot be read back is damage, and never passes for a delivered one.
+Each record has an id, which is pending, acknowledged or gone. When the file is full, acknowledged records go
+first, then the oldest readings, and a `Gap` reports the loss. Disk errors are not raised: records wait in
+memory and are sent from there. A pending record that cannot be read means damage, and the file is then
+salvaged into a new one.
 """
 
 import logging
@@ -54,7 +56,7 @@ class Outbox:
     ) -> None:
         self.problem = ""  # of the disk, now
         self.next_id = 0
-        self.preamble: dict[type, int] = {}  # the newest layout and anchor, which later readings lean on
+        self.preamble: dict[type, int] = {}  # ids of the newest layout and anchor, which readings need
         self._path, self._max_bytes, self._time_ms, self._durable = path, max_bytes, time_ms, durable
         self._lock = threading.RLock()
         self._file: OutboxFile | None = None
@@ -141,7 +143,7 @@ class Outbox:
         return None
 
     def acknowledge(self, ack: wire.Ack) -> list[range]:
-        """Gives the ids that `ack` settles. It may be meant for a copy of this card, with other streams."""
+        """Returns the ids that `ack` covers. Streams of another copy of this card are ignored."""
         with self._lock:
             if ack.epoch != self._epoch:
                 if self._epoch is not None:
@@ -162,7 +164,7 @@ class Outbox:
         total_ms = 0
         with self._lock, self._guard():
             for span in self.pending():
-                # The first row's own period shows only against the row before it, which may be gone.
+                # `measured_ms` is cumulative, so the first row's period needs the row before it.
                 first, last = self._row(span.start - 1) or self._row(span.start), self._row(span.stop - 1)
                 total_ms += max(last.measured_ms - first.measured_ms, 0) if first and last else 0
         return total_ms / HOUR_MS
@@ -295,7 +297,7 @@ class Outbox:
         self._save_in = 0
         if salvaged:
             saved, before = salvaged
-            if before.written:  # or its progress is lost too, and nobody knows what had been delivered
+            if before.written:  # otherwise the progress is lost too, and what was delivered is unknown
                 for span in ids_below(max(before.written, held_until), Ranges(before.gone)):
                     owed.add(span)
             for span in owed.without([*self._acknowledged, *self.pending()]):
@@ -308,7 +310,7 @@ class Outbox:
             self._write(make_room=False)
 
     def _record_loss(self, span: range) -> None:
-        """What cannot be read is dated by the readings on either side, and counted by the time between."""
+        """Report unreadable records as a gap, dated and counted from the readings on either side."""
         newest_ms, period_ms = self._newest
         before = self._reading_ms(range(span.start - 1, -1, -1))
         after = self._reading_ms(range(span.stop, self.next_id))

@@ -1,4 +1,4 @@
-"""When a box lets its records out: at once, or on a metered link in batches unless there is a leak."""
+"""When a box sends: at once, or on a metered link in batches unless a reading is above its alarm level."""
 
 from vocsense_core.flags import AT_LEAST, Use, barred_from
 from vocsense_core.readings import PEAK, Block

@@ -1,4 +1,4 @@
-"""The outbox's way to the broker, and the way back for acknowledgements and commands."""
+"""The box's MQTT link: publishes records, and receives acknowledgements and commands."""
 
 import logging
 import ssl

@@ -1,1 +1,1 @@
-"""`vocsense edge doctor`: checks that say how to mend what they find."""
+"""`vocsense edge doctor`: checks of a box, each with a remedy for what it finds."""

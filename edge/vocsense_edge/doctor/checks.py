@@ -1,4 +1,4 @@
-"""All the checks of one box, in the order in which a technician would mend them."""
+"""Runs all the checks, in the order in which a technician would fix their faults."""
 
 import time
 from collections.abc import Iterator
@@ -42,7 +42,7 @@ def run_checks(folder: BoxFolder) -> Iterator[Finding]:
     except VocsenseError as error:
         report = None
         if not isinstance(error.__cause__, FileNotFoundError | ConnectionRefusedError):
-            # It may be there, and its devices must not have a second driver.
+            # The daemon may be running, so the devices must not be opened a second time.
             yield Finding("FAIL", "daemon", str(error).rstrip("."), "See `journalctl -u vocsense-edge`.")
             return
         remedy = "Once the rest is well, run `sudo systemctl enable --now vocsense-edge`."

@@ -1,4 +1,4 @@
-"""The command."""
+"""`vocsense edge doctor`."""
 
 import click
 

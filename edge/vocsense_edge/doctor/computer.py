@@ -72,7 +72,7 @@ def check_clock(config: BoxConfig, synchronised: bool) -> Finding:
 
 
 def check_runtime() -> Finding:
-    """In a child, because a build for another processor dies of a signal that nothing can catch."""
+    """Imports onnxruntime in a child process, as a build for another processor dies of a signal."""
     program = "import onnxruntime; print(onnxruntime.__version__)"
     environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1"}
     child = subprocess.run(

@@ -1,4 +1,4 @@
-"""Checks of the certificate and of the way to the broker."""
+"""Checks of the certificate and of the connection to the broker."""
 
 from vocsense_core.errors import VocsenseError
 from vocsense_core.times import DAY_S

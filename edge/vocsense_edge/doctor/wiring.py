@@ -23,7 +23,7 @@ _NO_CONSOLE = "Run `sudo raspi-config nonint do_serial_cons 1`, and reboot."
 
 
 def check_bus(device: Device, root: Path = Path("/")) -> Iterator[Finding]:
-    """The device's file under /dev: there, open to this user, and for a port the right one and free."""
+    """Checks that the device's file under /dev exists and can be opened, and that a port has no console."""
     name = device.path
     node = root / str(Path(name).absolute()).lstrip("/")
     if not node.exists():
@@ -127,7 +127,7 @@ def try_devices(devices: Sequence[Device], buses: Buses | None, pid: Pid | None)
 
 
 def reported_devices(devices: Sequence[Device], failing: Mapping[str, str]) -> Iterator[Finding]:
-    """From the running daemon's word, since a second driver would disturb its own."""
+    """Findings from the running daemon's report, since opening its devices would disturb it."""
     for device in devices:
         if device.label in failing:
             yield _down(device, failing[device.label])

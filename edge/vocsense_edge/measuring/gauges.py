@@ -1,4 +1,8 @@
-"""The sensors that a zero and span apply to: a PID and electrochemical cells, behind one face."""
+"""The gas sensors that take a zero and span: the PID and electrochemical cells.
+
+A `Gauge` turns one period's millivolts into ppb and flags. The PID's value is the mean of a sliding window of
+periods, whose samples also give the features.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -31,8 +35,8 @@ from vocsense_hardware.clock import Floats
 _FAULT, _SPIKE, _WARM_UP = int(Flag.FAULT), int(Flag.SPIKE), int(Flag.WARM_UP)
 _SATURATED, _STUCK = int(Flag.SATURATED), int(Flag.STUCK)
 _NOT_AIR = int(Flag.WARM_UP | Flag.CALIBRATING | Flag.MAINTENANCE)
-_LINGERING = _NOT_AIR | int(AT_LEAST)  # on the value for as long as their samples are in its window
-_COLD_AFTER_S = 60.0  # of a fault, which is nearly always a loss of power or light
+_LINGERING = _NOT_AIR | int(AT_LEAST)  # these flag the value for as long as their samples are in its window
+_COLD_AFTER_S = 60.0  # a fault this long is nearly always a loss of power or light, and restarts warm-up
 _PEAK_WIDTH = 0.05  # of the T90, which costs the sharpest plume under 6 % of its height
 _SAMPLES_PER_T90 = 10  # with fewer, a lone sample may be a real plume
 
@@ -62,7 +66,7 @@ class Gauge(ABC):
     factor = 1.0  # from the calibration gas to the gas that is reported
     gas: Gas | None = None  # where the quantity's name does not say
     detection_ppb = 0.0
-    zero_stated = False  # the config has this very unit's zero
+    zero_stated = False  # the config gives this unit's own zero
     sensitivity_stated = True
     unzeroed_mv: float  # how far out the zero of the config can be
     basis: str  # the constants that a zero and span are relative to
@@ -78,11 +82,11 @@ class Gauge(ABC):
 
     @abstractmethod
     def signal(self, raw: Mapping[str, Segment], weather: Weather, no2_ppb: float) -> tuple[float, int]:
-        """The millivolts that the scale applies to, and the flags that they earn."""
+        """The millivolts that the scale applies to, and their flags."""
 
     @abstractmethod
     def ppb(self, mv: float, scale: Scale, weather: Weather) -> float:
-        """Of the calibration gas."""
+        """The concentration of calibration gas that would give `mv`."""
 
     @abstractmethod
     def sensitivity(self, net_mv: float, ppb: float, weather: Weather) -> float: ...
@@ -98,7 +102,7 @@ class Gauge(ABC):
     ) -> Outcome:
         mv, own = self.signal(raw, weather, no2_ppb)
         self.latest_mv = mv
-        # A silent converter says nothing of the sensor's own supply.
+        # Only the sensor's own faults count: a silent converter does not mean that the sensor lost power.
         self._faulty_s = self._faulty_s + end_s - start_s if self.fault else 0.0
         if self._faulty_s >= _COLD_AFTER_S:
             self.warm_at_s = max(self.warm_at_s, end_s + self.warm_up_s)
@@ -176,7 +180,7 @@ class PidGauge(Gauge):
             if own & _FAULT:
                 low = segment.samples[segment.samples < self._pid.spec.fault_below_mv]
                 self.fault = self._pid.fault(quantile(low, 0.5)) or ""
-            if own & _SATURATED:  # one code at the rail is the leak's doing
+            if own & _SATURATED:  # a constant signal at the rail is a large leak, not a stuck sensor
                 flags &= ~_STUCK
             flags |= own
         return segment.mean, flags
@@ -196,7 +200,7 @@ class PidGauge(Gauge):
         recent, peak = (self.ppb(level, self.scale, weather) * self.factor for level in (mv, peak_mv))
         value, features = recent, [math.nan] * len(FEATURE_UNITS)
         if flags & _FAULT:
-            self._periods.clear()  # a fault code is no part of the next minute's air
+            self._periods.clear()  # keeps fault voltages out of later windows
         else:
             if not flags & _LINGERING:
                 self.blindness.update(mv)

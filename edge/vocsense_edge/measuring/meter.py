@@ -1,4 +1,8 @@
-"""One period of every signal, made into a reading's numbers and flags."""
+"""Makes a reading's values, uncertainties and flags from one period of every signal.
+
+Digital sensors' means are taken as they are, and gauges convert millivolts. Each installed model then
+replaces its quantity's value, and the physical value is kept as a signal.
+"""
 
 import hashlib
 import logging
@@ -67,7 +71,7 @@ class Meter:
         self.configure({})
 
     def configure(self, sensors: Mapping[str, Sensor]) -> None:
-        """Take up the zeros, spans and serial numbers of `sensors`, and the models in `models`."""
+        """Apply the zeros, spans and serial numbers of `sensors`, and rebuild the layout."""
         self._errors = {
             name: _TYPICAL.get(name, _TYPICAL_GAS if unit == PPB else _TYPICAL_PARTICLES)
             for name, unit in self._direct.items()
@@ -154,7 +158,7 @@ class Meter:
     def signal_under_gas(
         self, gauge: Gauge, raw: Mapping[str, Segment], *, shared: bool
     ) -> tuple[float, int, Weather]:
-        """Under a cap the gas is dry and has no NO2, whatever the sensors outside it say."""
+        """A gauge's signal during a routine. Under a cap the gas is dry and has no NO2."""
         weather, no2_ppb = weather_of(raw), 0.0
         if not shared:
             weather = weather._replace(humidity=0.0)

@@ -1,4 +1,4 @@
-"""Tests of a signal that no fault code covers: stuck values, spikes and a PID gone blind."""
+"""Detectors for faults that a sensor does not report: stuck values, spikes and a dead PID lamp."""
 
 import math
 from collections import deque
@@ -15,7 +15,7 @@ _SPIKE_SIGMAS = 12.0
 
 
 class StuckDetector:
-    """One value for longer than `limit_s`. One at which a sound sensor rests, as in a calm, never counts."""
+    """Detects one value held for `limit_s`, unless it is in `resting`, such as zero wind."""
 
     def __init__(self, limit_s: float, resting: tuple[float, ...] = ()) -> None:
         self._limit_s, self._resting = limit_s, resting
@@ -28,7 +28,7 @@ class StuckDetector:
 
 
 def quantile(values: ArrayLike, share: float) -> float:
-    """The nearest value. numpy's own imports its masked arrays, which cost a box megabytes."""
+    """Without interpolation. `np.quantile` imports masked arrays, which cost a box megabytes."""
     ordered = np.sort(values)
     return float(ordered[int(share * len(ordered))])
 
@@ -40,7 +40,7 @@ def median_of_three(samples: Floats) -> Floats:
 
 
 class SpikeDetector:
-    """Lone samples that leave both neighbours behind, in a signal sampled much faster than it can move."""
+    """Detects single outlying samples, in a signal sampled much faster than the sensor responds."""
 
     def __init__(self, least_mv: float) -> None:
         self._least_mv = least_mv
@@ -80,7 +80,7 @@ class VariabilityHistory(msgspec.Struct):
 
 
 class BlindnessDetector:
-    """A dead lamp gives the clean-air level and the electronics' noise, but the air no longer moves it.
+    """Detects a dead lamp, whose signal stays at the clean-air level with only electronic noise.
 
     An hour's variability is the scatter of its minute means about a smooth curve, which takes out the
     electronics' drift with temperature. The hour is quiet if that is far below the sensor's own calm hours,
@@ -104,13 +104,13 @@ class BlindnessDetector:
         return self.memory.missed_gas or len(self.memory.quiet) >= self.QUIET_HOURS
 
     def missed_gas(self) -> None:
-        """It is blind until the air is seen to move it, as the cylinder may have been empty."""
+        """No response to gas: blind until the signal varies again, as the cylinder may have been empty."""
         self.memory.missed_gas = True
         self._means.clear()
         self._count = 0
 
     def mark_alive(self) -> None:
-        """The quiet hours were calm air after all, and teach how calm it can be."""
+        """The lamp works, so the quiet hours were calm air, and join the history."""
         self.memory = VariabilityHistory((self.memory.hours + self.memory.quiet)[-self._HOURS_KEPT :])
 
     def forget(self) -> None:

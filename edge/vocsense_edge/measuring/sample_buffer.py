@@ -1,4 +1,4 @@
-"""Samples as devices hand them over, cut into stretches of time."""
+"""Buffers the devices' samples, and cuts them into segments of time."""
 
 import math
 from collections.abc import Mapping
@@ -12,11 +12,11 @@ from vocsense_hardware.clock import Floats
 from vocsense_hardware.signals import Signal, Trace
 
 _FEW = 50  # samples, below which plain Python is quicker than numpy
-_SHORT_S = 5.0  # a stretch that a sound device can miss
+_SHORT_S = 5.0  # a working device can miss a segment shorter than this
 
 
 class Segment(NamedTuple):
-    """One signal over one stretch of time."""
+    """One signal's samples over one span of time."""
 
     mean: float
     low: float
@@ -31,7 +31,7 @@ MISSING = Segment(math.nan, math.nan, math.nan, int(Flag.FAULT), np.empty(0))
 class SampleBuffer:
     def __init__(self, signals: Mapping[str, Signal], segment_s: float) -> None:
         self._waiting: dict[str, list[Trace]] = {name: [] for name in signals}
-        # A device slower than the stretches stands until it is next due. Any other is missing at once.
+        # A device slower than the segments keeps its last value until it is next due.
         self._hold_s = {
             name: 2 / signal.rate_hz + 1 if segment_s < max(1 / signal.rate_hz, _SHORT_S) else 0.0
             for name, signal in signals.items()

@@ -1,4 +1,4 @@
-"""A capture's side of the terminal: which windows are still wanted, and keeping those that come."""
+"""The command's side of a capture: which windows are still wanted, and saving those that arrive."""
 
 import math
 from collections.abc import Sequence

@@ -1,11 +1,11 @@
-"""When calibration gas has left a sensor, however its routine ended."""
+"""Decides when calibration gas has left a sensor, however its routine ended."""
 
 import math
 from collections import deque
 
 
 class Clearing:
-    """Handed the signal once the routine is over.
+    """Is given the signal after a routine, until it is back at the ambient level or has levelled off.
 
     `gas_mv` is the highest signal in the last gas. `zero_air_mv` is given where that gas was zero air.
     """
@@ -24,7 +24,7 @@ class Clearing:
         self._margin_mv, self._clear_s = margin_mv, clear_s
         self._floor_mv = -math.inf
         if zero_air_mv is not None and ambient_mv is not None:
-            # Zero air has gone when the signal has risen, but not as it would in the next cylinder.
+            # Zero air has cleared once the signal rises, unless it rises as far as span gas would take it.
             self._gas_mv = max(gas_mv, ambient_mv + 20 * margin_mv)
             if ambient_mv > zero_air_mv + 2 * margin_mv:
                 self._floor_mv = zero_air_mv + margin_mv

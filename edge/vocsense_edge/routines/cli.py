@@ -103,7 +103,7 @@ def _run_routine(
     from vocsense_edge import control
     from vocsense_edge.routines.terminal import guide, show
 
-    # Asked first, so that nobody answers four questions only to hear that the sensor is cold.
+    # Checked before the prompts, so that a cold sensor is refused at once.
     report = control.ask(folder, control.Status(ready_for=(kind, quantity)), control.Report)
     wanted = gases(report)
     technician = _given_or_asked(technician, "--technician", "Your name", _text, scripted)

@@ -1,4 +1,4 @@
-"""Keeping calibration gas out of the data, from the start of a routine until the air is back."""
+"""Which quantities are flagged `calibrating`, from the start of a routine until its gas has cleared."""
 
 import math
 from collections import deque
@@ -13,7 +13,7 @@ from vocsense_edge.measuring.quality import quantile
 from vocsense_edge.routines.clearing import Clearing
 from vocsense_edge.state import Hold, StateFile
 
-_AMBIENT_S = 600  # of open air before a routine, to know it again afterwards
+_AMBIENT_S = 600  # of signal before a routine, which sets the level to return to
 _OUT_OF_THE_FLOW = ("pressure", "wind_speed", "wind_direction")
 _NOT_AIR = int(Flag.FAULT | Flag.CALIBRATING)
 
@@ -32,7 +32,7 @@ class GasHolds:
             self.start_clearing(name, hold.applied_ppb, zero_mv + hold.applied_ppb * mv_per_ppb)
 
     def held(self) -> list[str]:
-        """All gases, since cells answer to each other's and a cap leaks."""
+        """Every gas is flagged, because cells are cross-sensitive and a cap leaks."""
         holds = self._state.current.holds.values()
         if not holds:
             return []
@@ -64,7 +64,7 @@ class GasHolds:
                 self.ambient[name].append(gauge.latest_mv)
         for name, clearing in list(self.clearing.items()):
             overdue = end_s - clearing.since > self._settings.longest_clearing_s
-            # A fault voltage lies below any air, and says nothing of the gas.
+            # A fault voltage is low, and would pass for cleared gas.
             signal_mv = math.nan if flags[name] & Flag.FAULT else self._meter.gauges[name].latest_mv
             if clearing.cleared(end_s, signal_mv) or overdue:
                 del self.clearing[name]

@@ -36,7 +36,7 @@ class Maintenance:
         )
 
     def on_clock_sync(self) -> None:
-        """The clock is right now, as it may not have been when the deadline was set or read."""
+        """Recompute the deadline, which may have been set or read while the clock was wrong."""
         if deadline := self._state.current.maintenance:
             self.until_s = min(self.until_s, self._journal.monotonic_of(deadline))
             self._state.save_or_defer(maintenance=self._journal.deadline(self.until_s - self._journal.now()))

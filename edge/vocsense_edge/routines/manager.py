@@ -1,4 +1,9 @@
-"""A technician's work on a running box: starting it, what it flags, and what it leaves in force."""
+"""Runs a technician's routines on a box, and applies their results.
+
+`begin` saves a gas hold and an "aborted" record before any gas flows, so that a power cut leaves both. The
+`Procedure` is then fed the signal each second. `apply_verdict` saves the new calibration with the real
+record, and readings stay flagged until the gas has cleared.
+"""
 
 import math
 from collections.abc import Mapping
@@ -62,7 +67,7 @@ class RoutineManager:
         return "; ".join(doing)
 
     def flags(self, start_s: float, time_ms: int) -> dict[str, int]:
-        """For the period that starts then."""
+        """Each quantity's flags for the period that starts at `start_s`."""
         common = Flag.MAINTENANCE.value if start_s < self.maintenance.until_s else 0
         flags = dict.fromkeys(self._meter.units, common)
         for name in self._holds.held():
@@ -125,7 +130,7 @@ class RoutineManager:
             self.apply_verdict()
 
     def apply_verdict(self) -> None:
-        """Act on the verdict, if there is one."""
+        """Finish the procedure, if it has a verdict."""
         procedure, state = self.procedure, self._state
         if procedure is None or procedure.verdict is None:
             return
@@ -248,6 +253,6 @@ class RoutineManager:
 
 
 def _depends_on_part(card: CalibratorCard, gauge: Gauge, command: Replace) -> bool:
-    """A new lamp only shifts and scales a signal, which a zero and span undo, though not in millivolts."""
+    """A model of millivolts is void after any new part; one of ppb only after a new sensor."""
     takes_millivolts = any(one.name in gauge.inputs for one in card.inputs)
     return takes_millivolts or (command.part == "sensor" and gauge.quantity in card.serials)

@@ -1,7 +1,7 @@
-"""One gas routine, from the first prompt to its verdict. It is handed samples and time, and gives news.
+"""The state machine of one gas routine. It is given samples and time, and queues updates for the terminal.
 
 Each gas goes through: waiting for the technician, settling, then either a second reading that tests the
-first, or a capture's windows. Nothing is adjusted here, so an end at any point leaves the box as it was.
+first, or a capture's windows. Nothing is adjusted here, so aborting at any point leaves the box as it was.
 """
 
 import math
@@ -78,7 +78,7 @@ class Procedure:
         self.updates.append(
             Progress(phase=self.phase.value, elapsed_s=max(now - self._flowing_s, 0), ppb=ppb)
         )
-        # A slow sensor is given its time before its settling is doubted.
+        # The limit is longer for a slow sensor.
         if now - self._since_s > self._rules.patience_s + 3 * self._rules.stable_s:
             self.end("aborted", self._why_unsettled())
         elif self.phase is Phase.SETTLING:
@@ -155,7 +155,7 @@ class Procedure:
         return len(rows) > 0 and is_stable(rows[:, 1], float(rows[:, 1].mean()), self._rules.zero_limit_ppb)
 
     def _arrived(self, ppb: float) -> bool:
-        """The last gas, still flowing and as steady as ever, must not pass for this one."""
+        """Whether the signal has moved towards this gas, so that the previous one is not taken for it."""
         if not self._plateaus:
             return True
         last = self._plateaus[-1]

@@ -1,4 +1,4 @@
-"""Why a routine may not start."""
+"""Checks that refuse a routine before it starts."""
 
 import math
 from datetime import date

@@ -15,7 +15,7 @@ class RoutineLog:
         self._state, self._journal = state, journal
 
     def opened(self, kind: Any, quantity: Quantity | None, technician: str, note: str) -> Routine:
-        """A record that starts and, so far, ends now."""
+        """A new record, which starts and ends now until `ended` updates it."""
         start_ms = self._journal.time_ms()
         record = Routine(os.urandom(8).hex(), kind, "", "done", start_ms, start_ms, False, 0, 0)
         if quantity:

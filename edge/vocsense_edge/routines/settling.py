@@ -1,4 +1,4 @@
-"""When a trace under gas has settled, and how fast it got there."""
+"""Whether a signal has settled in gas, and its response time."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -1,4 +1,4 @@
-"""What a routine's stable readings amount to: as found, as left, pass or fail, and the new scale."""
+"""Judges a routine's stable readings: as found, as left, pass or fail, and the new zero and span."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple

@@ -1,4 +1,4 @@
-"""The Sensirion SPS30 particle counter over UART (SHDLC framing). It speaks only when asked."""
+"""The Sensirion SPS30 particle counter over UART (SHDLC framing). It sends only replies."""
 
 import math
 import re

@@ -1,4 +1,8 @@
-"""Training a calibrator from a sensor's table and a reference's."""
+"""Training a calibrator from a sensor's table and a reference's.
+
+The tables are paired and checked. The method is fitted to each forward fold and scored on later rows, which
+gives the gate, the blend's weights and the uncertainty. It is then fitted to all rows and exported.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -108,7 +112,7 @@ def samples_of(found: Colocation, clock: Clock) -> Samples:
 
 
 def _checked(found: Colocation, keep: bool) -> Colocation:
-    # A new zero and span restore the physical value, but not the millivolts or a model that leans on them.
+    # A new zero and span restore the physical value, but not the millivolts or a model that takes them.
     redundant = [name for name in found.names if name != found.target and _PID_EVIDENCE.fullmatch(name)]
     if redundant and "voc" in found.names and not keep:
         found = found.without(
@@ -124,7 +128,7 @@ def _checked(found: Colocation, keep: bool) -> Colocation:
 
 
 def _low_r2(r2: float, passed: bool) -> list[str]:
-    """Beating a poor sensor is not the same as being good."""
+    """A finding for a model that passed only because the raw sensor is poor."""
     if r2 >= 0.5 or not passed:
         return []
     return [f"The model's R² on later data is only {r2:.2f}: its values are rough indications at best."]

@@ -1,4 +1,4 @@
-"""The work of `calibrator train`: one model, or one for each box and target of a fleet."""
+"""The work of `calibrator train`: trains and writes a model for each box and target."""
 
 import re
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""The tables that a command names, each read once and as its options say."""
+"""Reads the sensor and reference tables that a command names, each once."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,8 @@
-"""Training a calibrator from PID windows at known concentrations."""
+"""Training a calibrator from PID windows at known concentrations.
+
+Each window gives its features and physical value. `auto` tests each candidate on later windows, unseen
+humidity and drift, and keeps the compensated voltage unless one beats it in all three.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -203,7 +207,7 @@ def _validate(fit: Callable[[Samples], Guarded], samples: Samples) -> trained.Va
 
 
 def _worse_when_low(validation: trained.Validation, samples: Samples) -> list[str]:
-    """An RMSE is settled by the highest concentrations, and a box spends its life at the lowest."""
+    """A finding if the model is worse at low concentrations, which the overall RMSE hides."""
     truth = samples.truth[validation.rows]
     low = truth <= np.quantile(truth, 1 / 3)
     own, plain = (

@@ -26,7 +26,7 @@ _WORKERS = 2  # each holds a copy of its band's rows
 # Rows for each band, then the effort of the trial and of the final fit.
 FULL = 320_000, ModelSize(70, 1500, ((128, 64),)), ModelSize(240, 4500, ((128, 64), (192, 96, 48)))
 QUICK = 8000, ModelSize(8, 60, ((32, 16),)), ModelSize(24, 150, ((32, 16),))
-_TRIAL_WEIGHT = 0.2  # the trial's models stay in the blend, for this share
+_TRIAL_WEIGHT = 0.2  # of the trial's models in the final blend
 
 
 class Band:

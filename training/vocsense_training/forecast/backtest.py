@@ -1,4 +1,4 @@
-"""Replaying a history hour by hour, as the gateway would have met it."""
+"""Replaying a history hour by hour, as the gateway would have received it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The plain methods that the papers compare with, on the same three lags of every quantity."""
+"""The baseline methods that the papers compare with, on the same three lags of every quantity."""
 
 from collections.abc import Callable
 from warnings import catch_warnings, simplefilter

@@ -18,7 +18,7 @@ from vocsense_training.forecast.gcn_mlr import with_even_spread
 from vocsense_training.onnx_graph import OPSETS, OnnxGraph
 
 WIDTH, DEPTH, NOISE = 48, 2, 4
-ADVERSARIAL = 0.01  # the discriminator's say, beside the absolute error's
+ADVERSARIAL = 0.01  # the weight of the discriminator's loss, against the absolute error's
 _STEPS, _BATCH_NODES, _MOST_NODES = 2400, 384, 600_000
 
 Tensor = Any

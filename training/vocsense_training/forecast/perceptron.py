@@ -22,7 +22,7 @@ _BATCH, _RATE = 320, 3e-3
 
 @dataclass(frozen=True)
 class Scaler:
-    """Standardises, and draws in the long tails. An unknown input becomes the usual value."""
+    """Standardises, and compresses the long tails. An unknown input becomes the mean."""
 
     mean: Array
     gain: Array

@@ -150,7 +150,7 @@ def _export(learner: Learner, horizons: tuple[int, ...]) -> OnnxGraph:
 
 
 def _export_error(learner: Learner, data: bytes, examples: Examples) -> float:
-    """On the last two days. A converter that has gone wrong must not give a model that looks right."""
+    """The largest difference between ONNX and the fitted estimators over the last two days."""
     origins = Origins(examples.recipe, examples.history, examples.last - 47, examples.last)
     model, decode = Model(data, "The model", KIND, ForecasterCard), examples.recipe.target.decode
     changes = np.concatenate(
@@ -220,7 +220,7 @@ def _resolution(values: Array) -> float:
 
 
 def _around_zero(quantiles: Array, least: float) -> list[float]:
-    """An interval holds its own forecast, and has some width to adapt from."""
+    """Quantiles forced to their own side of zero, and at least `least` from it."""
     side = np.sign(PROBABILITIES - 0.5)
     return [float(f"{value:.5g}") for value in side * np.maximum(side * quantiles, least)]
 

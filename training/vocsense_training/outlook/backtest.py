@@ -56,7 +56,7 @@ class Backtest:
         return {name: weight / total if weight >= least else 0.0 for name, weight in weights.items()}
 
     def blended(self) -> Floats:
-        """What `auto` would have said, with each origin's weights taken from the years before it."""
+        """The forecasts of `auto`, with each origin's weights taken from the years before it."""
         return np.stack(
             [
                 blend({name: each[:, origin] for name, each in self.forecasts.items()}, self.weights(known))

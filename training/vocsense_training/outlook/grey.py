@@ -10,7 +10,7 @@ from vocsense_core.terms import Floats
 
 
 class Unusable(Exception):
-    """A grey model that cannot serve a series. The message is the reason."""
+    """A grey model cannot be used for a series. The message is the reason."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def markov_corrected(series: Floats, values: Floats, states: int = 3) -> Floats:
 
 
 def check_trajectory(series: Floats, values: Floats) -> None:
-    """Refuses a course that passes zero, or that runs away at over twice the series' usual pace."""
+    """Refuses a forecast that passes zero, or that changes at over twice the series' usual rate."""
     if not (np.isfinite(values) & (values > 0)).all():
         raise Unusable("it diverges, to values that are not positive and finite")
     change = np.log(values[len(series) :] / series[-1])

@@ -1,4 +1,4 @@
-"""The grey models as methods: fitted region by region, and dropped where they cannot serve."""
+"""The grey models as methods: fitted region by region, and dropped where they are unusable."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""What every method is given and gives back. All values are natural logarithms."""
+"""The inputs and outputs of every method. All values are natural logarithms."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -8,7 +8,7 @@ AUTO = "auto"
 BASELINE = "last-value"
 IGNORING_DRIVERS = (BASELINE, "damped-trend", "gm11")
 
-# What `auto` believes before the backtest, which on a short panel is mostly noise. Pooled growth learns from
+# Prior weights for `auto`, since a short panel's backtest is mostly noise. Pooled growth learns from
 # every region, and the grey models are four variants of one idea that does not start from the last value.
 PRIOR_WEIGHTS = {
     BASELINE: 1.0,

@@ -1,4 +1,4 @@
-"""From a table as it was read to histories that the methods can use, with a note for each liberty taken."""
+"""Turns a table into the histories that the methods take, with a note for each adjustment."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -140,7 +140,7 @@ def _rates(table: dict[str, Any], place: str) -> dict[str, Rate]:
 
 
 def _log_rates(panel: Panel, spec: ScenarioSpec, columns: list[str]) -> Floats:
-    """NaN where the plan is silent."""
+    """NaN where the scenario sets no rate."""
     if unknown := [name for name in spec.columns() if name not in columns]:
         raise VocsenseError(
             f"Scenario {spec.name} sets {listed(unknown)}, which the panel has no column for."

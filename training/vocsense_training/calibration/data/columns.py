@@ -51,7 +51,7 @@ def candidate_inputs(table: Table) -> list[str]:
 
 
 def unit_of(table: Table, name: str) -> str | None:
-    # A header has no way to say that a feature is a pure number.
+    # Dimensionless features have the unit "", which a header cannot state.
     return table.units.get(name) or ("" if FEATURE_UNITS.get(name.partition("_f_")[2]) == "" else None)
 
 

@@ -1,4 +1,7 @@
-"""A co-location: the sensor's rows averaged over each of the reference's intervals."""
+"""Pairs a sensor with its reference: both averaged over the slower one's intervals.
+
+Flagged rows, incomplete intervals and useless inputs are left out, each with a finding that says so.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

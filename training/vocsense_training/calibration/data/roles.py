@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from vocsense_core.units import WEATHER_UNITS
 
 _WEATHER = {*WEATHER_UNITS, "absolute_humidity"}
-# The ozone cell answers to NO2 as well, so ozone is the difference of two cells.
+# The ozone cell responds to NO2 as well, so ozone is the difference of two cells.
 _SIGNALS = {"o3": ("ox_we", "no2_we"), "voc": ("pid_mv",)}
 
 
@@ -16,7 +16,7 @@ class Roles:
 
     width: int
     physical: int | None  # the sensor's own reading of the target
-    own: list[int]  # signals that answer to the target; all but the weather, where no name says which
+    own: list[int]  # signals that respond to the target; all but the weather, where no name says which
     named: bool  # whether names said which
     family: list[int]  # all that comes from the target's sensor, with features and auxiliary electrodes
     auxiliary: dict[int, int]  # working electrode: its auxiliary

@@ -1,4 +1,4 @@
-"""The candidates of `auto`: Bayesian regressions on physical terms, with a zero and span that wander.
+"""The candidates of `auto`: Bayesian ridge regressions on physical terms, with a drifting zero and span.
 
 In a co-location the season and the sensor's ageing move together, and a plain regression blames the weather
 for the ageing. Here the zero and the span are slow random processes, fitted along with the other terms, and
@@ -40,7 +40,7 @@ class Prior:
     products: float = 0.01
     kernels: float = 0.2
     drift: float = 0.2
-    data_weight: float = 1.0  # in the data against all of the above
+    data_weight: float = 1.0  # of the data against all the priors above
     half_life: float = 0.6  # of a row's weight, as a share of the period
 
 
@@ -170,7 +170,7 @@ def fit_candidates(samples: Samples, clock: Clock) -> tuple[Basis, Affine, Inver
     basis = Basis(samples, clock)
     design, truth, width = basis(samples.terms), samples.truth, samples.roles.width
     spread = float(truth.std()) or 1.0
-    # A first estimate of the concentration, for the wandering span to multiply.
+    # A first estimate of the concentration, for the drifting span to multiply.
     used_inputs = np.isin(np.arange(width), samples.roles.sensing + samples.roles.climate)
     level = least_squares(design[:, :width] * used_inputs, (truth - truth.mean()) / spread, ridge=0.01)
     drift, last = _drift_terms(samples.times_s)

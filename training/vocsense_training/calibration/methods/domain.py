@@ -1,4 +1,4 @@
-"""Where a model may be trusted, and the smooth hand-over to the physical value beyond it."""
+"""A model's training domain, and the smooth hand-over to the physical value outside it."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from vocsense_training.calibration.methods.stages import Affine, Limits, Stage, 
 from vocsense_training.onnx_graph import OnnxGraph
 
 _SHARE = Limits(0.0, 1.0)
-# However little training saw them do, temperature and humidity do act on a sensor.
+# Temperature and humidity act on every sensor, even if training showed little effect.
 _LEAST_CLIMATE_EFFECT, _LEAST_EFFECT = 0.15, 0.02
 
 
@@ -21,9 +21,7 @@ class Guarded:
     model: Stage
     physical: Affine
     edges: Affine
-    max_deviation: tuple[float, float] | None = (
-        None  # the model may be this far from the physical value: a + b |it|
-    )
+    max_deviation: tuple[float, float] | None = None  # from the physical value: a + b |it|
 
     def __call__(self, terms: Floats) -> tuple[Floats, Floats]:
         """The value, and how far outside each row is."""
@@ -75,7 +73,7 @@ def physical_value(samples: Samples) -> Affine:
 
 
 def guard_colocation(model: Stage, samples: Samples, memories: int) -> Guarded:
-    """An input's edge lies where going on along its effect would have moved the value noticeably."""
+    """Each input's margin is narrower the more that input affects the value."""
     physical = physical_value(samples)
     least = np.full(samples.roles.width, _LEAST_EFFECT)
     least[samples.roles.climate] = _LEAST_CLIMATE_EFFECT
@@ -87,7 +85,7 @@ def guard_colocation(model: Stage, samples: Samples, memories: int) -> Guarded:
 
 
 def guard_windows(model: Stage, samples: Samples) -> Guarded:
-    """An SVR alone falls back to its bias within a short way, in any direction, so the edges are close."""
+    """Margins are narrow, because an SVR falls back to its bias soon outside its training data."""
     assert samples.raw is not None
     values = samples.raw(samples.terms)
     span = np.ptp(values)
@@ -103,7 +101,7 @@ def guard_windows(model: Stage, samples: Samples) -> Guarded:
         np.append(2 * spans, below),
         np.append(2 * spans, span / 4),
     )
-    # Features can each be in range and together be new. Then the model strays further than the truth did.
+    # Features can each be in range and still be a new combination, so the deviation is limited too.
     floor = span / 50
     strayed = np.abs(np.array([model(samples.terms), samples.truth]) - values) / (floor + np.abs(values))
     slack = max(1.5 * float(strayed.max()), 0.1)

@@ -18,7 +18,7 @@ Rows = slice | NDArray[np.intp] | NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Samples:
-    """In time order. `terms` begin with the inputs, as `vocsense_core.history` lays them out."""
+    """In time order. `terms` begin with the inputs, as `vocsense_core.terms` lays them out."""
 
     times_s: Floats
     terms: Floats

@@ -1,4 +1,4 @@
-"""The parts that calibrators are made of. Each computes in NumPy, and writes the same sum into a graph."""
+"""Building blocks of calibrators. Each computes in NumPy, and emits the same computation as ONNX."""
 
 from dataclasses import dataclass
 from typing import Protocol

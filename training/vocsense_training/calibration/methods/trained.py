@@ -1,4 +1,4 @@
-"""What training hands back, the gate that it must pass, and its file."""
+"""The result of training, its quality gate, and its export to ONNX."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ _WINNING_RATIO = 0.98  # a model that merely equals an alternative would win hal
 
 @dataclass(frozen=True)
 class Validation:
-    """Values for rows that their fit had not seen. A row comes once for each fold that reaches it."""
+    """Out-of-sample values from the forward folds. A row comes once for each fold that reaches it."""
 
     rows: NDArray[np.intp]
     values: dict[str, Floats]  # the model's and the plain alternatives'

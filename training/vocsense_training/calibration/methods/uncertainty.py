@@ -44,7 +44,7 @@ def fit_band(values: Floats, truth: Floats, doubling_days: float, inherited: flo
     sizes, levels = np.abs(values - truth), np.abs(values)
     typical = float(sizes.mean()) or 1e-9
     slope = float(np.cov(levels, sizes)[0, 1] / levels.var(ddof=1)) if np.ptp(levels) > 0 else 0.0
-    # Some of the error is always a matter of the zero.
+    # At least 30 % of the typical error stays in the floor.
     slope = float(np.clip(slope, 0, 0.7 * typical / (levels.mean() or 1.0)))
     floor = typical - slope * float(levels.mean())
     rank = min(1.0, 0.95 * (len(sizes) + 1) / len(sizes))

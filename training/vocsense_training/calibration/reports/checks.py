@@ -25,7 +25,7 @@ def check(found: Colocation) -> list[str]:
 
 
 def running_totals(found: Colocation) -> list[str]:
-    """Inputs that only rise, bar a rare reset, like a rain gauge's count. They tell the date, not the air."""
+    """Inputs that only rise, bar a rare reset, like a rain gauge's count. A model would learn the date."""
     names = []
     for name, values in zip(found.names, found.inputs.T, strict=True):
         changes = np.diff(values[np.isfinite(values)])

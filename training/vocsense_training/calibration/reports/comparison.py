@@ -1,4 +1,4 @@
-"""What only the report needs: the paper's rival methods, and a learning curve."""
+"""For the report only: the paper's baseline methods, and a learning curve."""
 
 import warnings
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from vocsense_training.calibration.methods.trained import RAW, Trained
 
 THIS = "this model"
 _SPLIT = 0.7  # the paper's, but in time order
-_MOST_ROWS = 3000  # enough to place a rival on the diagram
+_MOST_ROWS = 3000  # enough to place a baseline on the diagram
 _SHARES = (0.125, 0.25, 0.5, 0.75, 1.0)
 _FEWEST_ROWS = 8
 _LEVEL = 0.95  # the curve is level when doubling the rows gains less than 5 %

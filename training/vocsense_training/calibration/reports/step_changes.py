@@ -1,4 +1,8 @@
-"""Finding sudden, lasting changes in a sensor or its reference, as after a service or a fault."""
+"""Finding sudden, lasting changes in a sensor or its reference, as after a service or a fault.
+
+The pairs are cut into blocks of about a day. At each boundary the medians before and after are compared, for
+the zero, the span and each instrument's baseline. The strongest jumps are then dated to the row.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""A calibrator's card in words."""
+"""A calibrator's card as text."""
 
 from vocsense_core.calibrator import CalibratorCard
 from vocsense_training.wording import period_text, rounded
