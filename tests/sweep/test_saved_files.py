@@ -12,14 +12,14 @@ from vocsense_core.errors import VocsenseError
 from vocsense_edge.config import load_config
 from vocsense_edge.folder import BoxFolder
 from vocsense_gateway.site import Site
-from vocsense_training.outlook.scenarios import read_plans
+from vocsense_training.outlook.scenarios import read_specs
 
 READERS = {
     "box/box.toml": lambda path: load_config(BoxFolder(path.parent)),
     "secure/gateway.toml": lambda path: Site(path.parent).settings,
     "enrolment.json": read_enrolment,
     "regions.geojson": read_outlines,
-    "scenarios.toml": read_plans,
+    "scenarios.toml": read_specs,
 }
 
 
