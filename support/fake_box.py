@@ -4,12 +4,14 @@ import itertools
 import random
 
 import numpy as np
+from sqlalchemy import select
 
 from vocsense_core import topics, wire
 from vocsense_core.readings import pack
 from vocsense_core.records import Layout, Quantity, Reading, Signal, layout_id
 from vocsense_core.times import DAY_MS, HOUR_MS, MINUTE_MS
 from vocsense_gateway.ingest.ingest import Ingest
+from vocsense_gateway.store.tables import open_hours
 
 MINUTE, HOUR, DAY = MINUTE_MS, HOUR_MS, DAY_MS
 T0 = 1_767_225_600_000  # 2026-01-01T00:00Z
@@ -114,3 +116,10 @@ def received(store, box):
     return sorted(
         pair for b in blocks for pair in zip(b.time_ms.tolist(), b.values[:, 0].tolist(), strict=True)
     )
+
+
+def means_behind(store, before_ms):
+    """Whether the mean of any hour that starts before this time is still to be redone."""
+    query = select(open_hours.c.box).where(open_hours.c.stale, open_hours.c.hour_ms < before_ms)
+    with store.read() as connection:
+        return connection.execute(query.limit(1)).first() is not None

@@ -15,8 +15,8 @@ from vocsense_analysis.projection import Projection
 from vocsense_analysis.tables import read_series, read_stations
 from vocsense_core.times import HOUR_MS, HOUR_S
 from vocsense_gateway.forecasts import models
-from vocsense_gateway.maps import queries
 from vocsense_gateway.ingest.importing import import_series
+from vocsense_gateway.maps import queries
 from vocsense_gateway.reports.map_view import hour_frame
 from vocsense_gateway.runtime.cycle import ForecastCycle
 from vocsense_gateway.site import Site

@@ -16,6 +16,7 @@ from sqlalchemy import func, select
 from benchmarks.gateway.load import Load, publication
 from benchmarks.gateway.recording import HOUR, PERIOD_MS, Recording
 from support import servers
+from support.fake_box import means_behind
 from vocsense_core import topics, wire
 from vocsense_core.records import Layout, Record
 from vocsense_core.times import HOUR_MS, hour_of
@@ -150,7 +151,7 @@ def backlog(folder: Path, recording: Recording, boxes: int, hours: int) -> tuple
             ]
         began = time.perf_counter()
         seconds = running.publishers.deliver(packets, size, window)
-        servers.wait_until(lambda: not store.means.behind(store.now_ms()), "the means", 600)
+        servers.wait_until(lambda: not means_behind(store, store.now_ms()), "the means", 600)
         rolled_s = time.perf_counter() - began
         running.check_stored(boxes * count)
     return boxes * count / seconds, boxes * count / rolled_s

@@ -16,6 +16,7 @@ from sqlalchemy import select
 
 from support import servers
 from support.chaos.judge import Verdict, check
+from support.fake_box import means_behind
 from vocsense_core.ranges import Ranges
 from vocsense_core.times import DAY_S, HOUR_S
 from vocsense_edge.clock import VirtualClock
@@ -78,7 +79,7 @@ class ChaosRun:
                 box.drain()
         verdict = Verdict()
         with site.open_store() as store:
-            servers.wait_until(lambda: not store.means.behind(2**42), "the means")
+            servers.wait_until(lambda: not means_behind(store, 2**42), "the means")
             for name in dict.fromkeys(CARDS.values()):
                 check(store, name, [self.folder / card for card in CARDS if CARDS[card] == name], verdict)
         return verdict

@@ -13,7 +13,7 @@ import pytest
 from sqlalchemy import func, select, text
 
 from support import servers
-from support.fake_box import DAY, HOUR, T0, FakeBox, received
+from support.fake_box import DAY, HOUR, T0, FakeBox, means_behind, received
 from support.servers import wait_until
 from support.webhook import serving_webhook
 from vocsense_core import topics, wire
@@ -51,7 +51,7 @@ def test_readings_through_the_built_in_broker_get_means_and_are_counted(site):
     box = FakeBox("a")
     with Gateway(site) as gateway, WebServer(site, gateway.store, vitals=gateway.vitals) as web:
         assert send(gateway.mqtt_port, box.messages(box.readings(T0, [4] * 360))).ranges[0][2] == 361
-        wait_until(lambda: not gateway.store.means.behind(T0 + HOUR), "the means")
+        wait_until(lambda: not means_behind(gateway.store, T0 + HOUR), "the means")
         assert gateway.store.means.hours(T0, T0 + DAY)["mean"].tolist() == [4]
         assert "vocsense_readings_total 360.0" in httpx.get(f"{web.url}/metrics", timeout=60).text
         assert httpx.get(f"{web.url}/healthz", timeout=60).json() == {"status": "ok", "faults": []}

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from sqlalchemy.exc import DBAPIError
 
-from support.fake_box import DAY, HOUR, MINUTE, T0, Clock, FakeBox, deliver, received
+from support.fake_box import DAY, HOUR, MINUTE, T0, Clock, FakeBox, deliver, means_behind, received
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag, Use
 from vocsense_core.records import Event
@@ -72,10 +72,10 @@ def test_an_hour_needs_45_minutes_and_late_backlog_completes_it(store):
 
     box = FakeBox("a")
     Ingest(store).take(box.messages(box.readings(T0 + 269 * 10_000, [280])))
-    assert store.means.behind(T0 + HOUR)
+    assert means_behind(store, T0 + HOUR)
     assert (hour(store).mean, hour(store).completeness) == (approx(11), 0.75)
     assert store.changes.since(cursor)[0] == [T0]
-    assert not store.means.behind(T0 + HOUR)
+    assert not means_behind(store, T0 + HOUR)
 
 
 def test_readings_weigh_by_the_time_that_they_cover(store):

@@ -130,7 +130,10 @@ def import_files(
         elif station:
             raise VocsenseError(f"{readings} names its own stations: leave out --station.")
         names = set(frame["station"])
-        notes += series.notes + import_series(store, frame, series.units, series.text, progress)
+        units = series.units
+        if series.gas and VOC in frame:
+            units = {VOC: as_gas(default_unit(VOC), series.gas)} | units
+        notes += series.notes + import_series(store, frame, units, series.text, progress)
         first, last = (f"{time:%Y-%m-%d %H:%M}" for time in frame["time"].agg(["min", "max"]))
         whose = min(names) if len(names) == 1 else f"{len(names)} stations"
         done.append(f"{len(frame):,} rows of {whose} from {readings.name}, {first} to {last} UTC")

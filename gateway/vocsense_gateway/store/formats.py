@@ -18,7 +18,7 @@ import numpy as np
 from msgspec import Struct, msgpack, structs
 from numpy.typing import NDArray
 
-from vocsense_core.errors import VocsenseError
+from vocsense_core.formats import check_format
 
 FORMAT = 1
 T = TypeVar("T")
@@ -235,8 +235,8 @@ def _translated(value: Any, classes: Mapping[type, type]) -> Any:
         return kind([_translated(item, classes) for item in value])
     if kind not in classes:
         return value
-    if isinstance(value, _Blob) and value.format > FORMAT:
-        raise VocsenseError(f"The store holds data of format {value.format}: upgrade vocsense.")
+    if isinstance(value, _Blob):
+        check_format(value.format, FORMAT, "A record in the store")
     fields = (_translated(getattr(value, name), classes) for name in _field_names(kind))
     return classes[kind](**dict(zip(_field_names(classes[kind]), fields, strict=True)))
 

@@ -225,12 +225,6 @@ class Means:
         with self._db.read() as connection:
             return connection.scalar(query.where(among(box, boxes), _measuring(named, quantities)))
 
-    def behind(self, before_ms: int) -> bool:
-        """Whether the mean of any hour that starts before this time is still to be redone."""
-        query = select(open_hours.c.box).where(open_hours.c.stale, open_hours.c.hour_ms < before_ms)
-        with self._db.read() as connection:
-            return connection.execute(query.limit(1)).first() is not None
-
 
 def _minute_columns(parts: Sequence[tuple[str, Minutes, int]]) -> Columns:
     if not parts:
