@@ -78,6 +78,12 @@ def barred_from(use: Use) -> int:
 
 
 @lru_cache(maxsize=4096)
+def may_alarm(flags: int) -> bool:
+    """A sensor at its rail raises an alarm through any flag but that of calibration gas."""
+    return not flags & (Flag.CALIBRATING if flags & AT_LEAST else barred_from(Use.ALARMS))
+
+
+@lru_cache(maxsize=4096)
 def flag_names(flags: int) -> tuple[str, ...]:
     """The names that users see, as in `("warm_up", "uncalibrated")`."""
     return tuple(str(flag.name).lower() for flag in Flag if flags & flag)

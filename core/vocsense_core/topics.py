@@ -7,6 +7,7 @@ from vocsense_core.errors import VocsenseError
 ROOT = "vocsense"
 ANY_BOX = "+"
 ALARMS = f"{ROOT}/alarms"
+GATEWAY = f"{ROOT}/gateway"
 
 _BOX_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 

@@ -72,6 +72,11 @@ def decode_header(message: bytes) -> Header:
     return Header._make(_HEADER.unpack_from(message))
 
 
+def record_count(message: bytes) -> int:
+    """As its header says, without a check."""
+    return int.from_bytes(message[_HEADER.size - 2 : _HEADER.size]) or 1
+
+
 def decode_body(header: Header, message: bytes) -> Sequence[Record | Damaged]:
     """The message's records in order, with `Damaged` for any that cannot be decoded."""
     if header.version != VERSION:

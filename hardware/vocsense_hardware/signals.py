@@ -1,6 +1,5 @@
 """What devices measure, and where their samples wait to be collected."""
 
-import math
 import threading
 from array import array
 from dataclasses import dataclass
@@ -10,17 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vocsense_core.flags import Flag
+from vocsense_core.possible import possible
 from vocsense_core.units import UG_M3, WEATHER_UNITS
 from vocsense_hardware.clock import Floats
-
-# What the air outdoors can be, with a margin. A value beyond is kept, and flagged.
-_POSSIBLE = {
-    "temperature": (-60.0, 90.0),
-    "humidity": (0.0, 100.0),
-    "pressure": (300.0, 1100.0),
-    "wind_speed": (0.0, 75.0),
-    "wind_direction": (0.0, 360.0),
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,11 +33,6 @@ class Trace(NamedTuple):
 
 def measured_unit(name: str) -> str:
     return WEATHER_UNITS.get(name, UG_M3 if name.startswith("pm") else "ppb")
-
-
-def possible(name: str, value: float) -> bool:
-    low, high = _POSSIBLE.get(name, (-math.inf, math.inf))
-    return low <= value <= high
 
 
 class Collector:

@@ -8,8 +8,8 @@ from contextlib import ExitStack, closing
 import numpy as np
 
 from support.fake_box import HOUR, FakeBox
+from support.plant import DEGREES_PER_METRE, LEVEL
 from support.servers import VOCSENSE, Daemon, free_port, wait_until
-from tests.alarms.helpers import DEGREES_PER_METRE, LEVEL
 from vocsense_core.flags import Flag
 from vocsense_core.mqtt import Link
 from vocsense_edge.config import load_config
@@ -132,15 +132,15 @@ def test_fog_over_the_fleet_does_not_page_and_a_leak_in_it_does(tmp_path, mosqui
         wait_until(
             lambda: [one for one in queries.open_incidents(store) if len(one.boxes) == 4], "the damp alarm"
         )
-        # The gateway compares damp rises every ten seconds, and a test message waits behind any page.
-        time.sleep(11)
+        # Neighbours get 30 s to come in, the gateway compares every 10, and a test waits behind any page.
+        time.sleep(41)
         subprocess.run([*VOCSENSE, "gateway", "test-alarm", site.folder], check=True)
         assert [message["event"] for message in webhook.messages] == ["test"]
         assert [one.priority for one in queries.open_incidents(store)] == ["low"]
 
         boxes[1].gas = {"voc": 1500}  # less than `damp_limit_ppb`, so only the contrast can tell
         run_to(24)
-        (page,) = wait_until(webhook.pages, "the page")
+        (page,) = wait_until(lambda: webhook.pages()[1:], "the page")
         assert (page["event"], page["priority"], page["boxes"][0]) == ("promoted", "high", "b1")
         wait_until(lambda: sources.source(store), "the look for a source")
     assert "Traceback" not in (site.folder / "gateway.log").read_text()
@@ -164,7 +164,7 @@ def test_two_gateways_page_once_and_the_second_takes_over_an_unsent_page(
         webhook.statuses.clear()
         wait_until(lambda: len(webhook.pages()) > 1, "the second gateway")
         subprocess.run([*VOCSENSE, "gateway", "test-alarm", site.folder], check=True)
-        assert [page["boxes"] for page in webhook.pages()] == [["a"], ["far"]]
+        assert [page["boxes"] for page in webhook.pages()] == [["a"], ["far"], []]
         assert webhook.pages()[1]["id"] == webhook.refused[0]["id"]
         wait_until(lambda: sources.source(store, 2), "the look for a source")
     assert "Traceback" not in (site.folder / "second.log").read_text()

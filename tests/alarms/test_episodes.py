@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vocsense_gateway.alarms.episodes import Sample, absorb
+from vocsense_gateway.alarms.rules.episodes import Sample, absorb
 from vocsense_gateway.config.alarms import Level
 
 LEVEL = Level(quantity="voc", level=500, unit="ppb")
@@ -28,7 +28,9 @@ def raised(*batches):
         ([600, 600], 0),
         ([600, 600, 600], 1),
         ([600, 0, 600, 0, 600], 1),
-        ([600, 0, 0, 600, 0, 0, 600], 0),
+        ([550, 0, 0, 550, 0, 0, 550], 0),
+        ([5000, 5000], 0),
+        ([5000, *[0] * 25, 5000, *[0] * 25, 5000], 1),
         ([499] * 50, 0),
         ([600] * 3 + [450] * 100 + [600] * 3, 1),
         ([600] * 3 + [0] * 29 + [600] * 3, 1),
@@ -43,9 +45,11 @@ def test_two_streams_of_a_cloned_card_do_not_add_up():
     assert not raised(near_level([600, 600]), near_level([700, 700]))
 
 
-@given(st.lists(st.sampled_from([0, 0, 0, 450, 600]), max_size=90), st.randoms())
+@given(st.lists(st.sampled_from([0] * 12 + [450, 510, 610, 2010]), max_size=30), st.randoms())
 def test_any_order_of_arrival_raises_what_the_plain_rule_raises(values, random):
-    expected = any(sum(v >= 500 for v in values[i : i + 6]) >= 3 for i in range(len(values)))
+    above = [value * (value >= 500) for value in values]
+    stretches = (above[first:end] for end in range(len(above) + 1) for first in range(end))
+    expected = any(sum(map(bool, some)) >= 3 and sum(some) >= 250 * len(some) for some in stretches)
     samples = near_level(values)
     random.shuffle(samples)
     assert bool(raised(*([sample] for sample in samples))) == expected

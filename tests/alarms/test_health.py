@@ -1,7 +1,7 @@
 import pytest
 
-from support.fake_box import DAY, MINUTE, deliver
-from tests.alarms.helpers import LEVEL
+from support.fake_box import DAY, deliver
+from support.plant import LEVEL
 from vocsense_core.flags import Flag
 from vocsense_core.records import Health
 from vocsense_gateway.alarms import conditions, queries
@@ -130,7 +130,7 @@ def test_a_level_that_no_reading_can_meet_is_an_alarm(plant, boxes):
 def test_the_fleet_page_asks_for_a_visit_where_an_alarm_does(plant, flag, ago_minutes):
     site = plant()
     look = watching(site)
-    site.send(site.box("a"), [20], flag, ago_ms=ago_minutes * MINUTE)
-    look(0)
+    site.send(site.box("a"), [20], flag)
+    look(ago_minutes)
     alarmed = bool(look(3))
     assert alarmed == (fleet(site.site, site.store)[0].state == "alarm") == (flag not in (0, Flag.SPIKE))

@@ -1,10 +1,11 @@
 import pytest
 
-from tests.alarms.helpers import DUTY, LEVEL
+from support.plant import LEVEL
+from tests.alarms.helpers import DUTY
 from vocsense_core.errors import VocsenseError
-from vocsense_core.flags import Flag
 from vocsense_gateway.alarms import actions, queries
-from vocsense_gateway.alarms.notifier import deliver_next
+from vocsense_gateway.alarms.delivery.notifier import deliver_next
+from vocsense_gateway.alarms.delivery.routes import Sender
 
 MANAGER = DUTY | {"name": "manager", "priority": "high", "after_minutes": 20}
 
@@ -18,7 +19,7 @@ def leaking(plant, **alarms):
 
 def all_sent(site):
     for route in ("duty", "manager"):
-        while deliver_next(site.store, route, lambda *_: None):
+        while deliver_next(site.store, Sender(route, [""], lambda *_: None)):
             pass
 
 
@@ -47,12 +48,11 @@ def test_a_route_that_is_down_does_not_collect_repeats(plant):
     assert site.events() == ["opened"]
 
 
-def test_an_acknowledged_leak_pages_again_when_it_doubles_or_later_spreads(plant):
+def test_an_acknowledged_leak_pages_again_when_it_doubles_or_spreads(plant):
     site, box, incident = leaking(plant)
     actions.acknowledge(*incident, "a", "seen")
     site.wait(1)
     site.send(box, [1700] * 3)
-    site.send(site.box("next", 100), [900] * 3)
     assert site.events() == ["opened", "acknowledged"]
     site.wait(1)
     site.send(box, [1900] * 3)
@@ -69,7 +69,7 @@ def test_a_shelf_is_silent_and_runs_out(plant):
     actions.shelve(*incident, "a", "tank cleaning", 2)
     all_sent(site)
     site.wait(119)
-    site.send(box, [5000] * 3)
+    site.send(box, [1800] * 3)
     assert site.events() == ["opened", "shelved"]
     site.wait(2)
     assert site.events()[2:] == ["unshelved"]
@@ -135,20 +135,64 @@ def answer(how, incident):
         actions.acknowledge(*incident, "a", "seen")
 
 
-@pytest.mark.parametrize("how", ["acknowledged", "shelved"])
 @pytest.mark.parametrize(
-    ("fence_m", "paged"),
-    [([100, 200, 300], True), ([2000], True), ([300, 200, 100], False)],
-    ids=["boxes between saw nothing", "far off", "next along the fence"],
+    ("how", "east_m", "event", "states"),
+    [
+        ("acknowledged", 100, "spread", ["unacknowledged"]),
+        ("acknowledged", 2000, "opened", ["acknowledged", "unacknowledged"]),
+        ("shelved", 100, "opened", ["shelved", "unacknowledged"]),
+    ],
 )
-def test_an_answer_does_not_cover_a_smaller_leak_elsewhere(plant, how, fence_m, paged):
+def test_an_answer_does_not_cover_a_smaller_leak_elsewhere(plant, how, east_m, event, states):
     site, _, incident = leaking(plant)
-    *_, last = (site.box(f"at-{east_m}", east_m) for east_m in fence_m)
     answer(how, incident)
     site.wait(2)
-    site.send(last, [600] * 3)
-    assert site.events() == ["opened", how] + ["spread"] * paged
-    assert site.incidents()[0].state == ("unacknowledged" if paged else how)
+    site.send(site.box("other", east_m), [600] * 3)
+    assert (site.events(), [one.state for one in site.incidents()]) == (["opened", how, event], states)
+
+
+def test_a_plume_that_reaches_box_after_box_pages_every_two_minutes_at_most(plant):
+    site = plant()
+    names = [site.box(f"b{i}", 100 * i).name for i in range(12)]
+    for count in range(1, 14):
+        site.blow(0.5, **dict.fromkeys(names[:count], 900))
+    assert [(m["event"], len(m["boxes"])) for m in site.told()] == [
+        ("opened", 1),
+        ("spread", 5),
+        ("spread", 9),
+        ("spread", 12),
+    ]
+
+
+def test_a_shelf_outlives_a_page_and_its_acknowledgement_and_calls_at_its_time(plant):
+    site, _, incident = leaking(plant)
+    actions.shelve(*incident, "a", "venting", 2)
+    site.blow(1, b=9000)
+    actions.acknowledge(*incident, "a", "a puff")
+    for minutes, ppb in (50, 20), (60, 900):
+        site.blow(minutes, b=ppb)
+    assert site.events() == ["opened", "shelved", "worsened", "acknowledged"]
+    site.blow(10, b=900)
+    assert site.events()[4:] == ["unshelved"]
+
+
+@pytest.mark.parametrize(("clean_minutes", "events"), [(0, ["unshelved"]), (10, ["ended"])])
+def test_unshelving_pages_only_if_the_gas_is_there(plant, clean_minutes, events):
+    site, _, incident = leaking(plant)
+    actions.shelve(*incident, "a", "venting", 2)
+    site.blow(clean_minutes)
+    actions.unshelve(*incident, "a")
+    assert site.events()[2:] == events
+
+
+def test_getting_worse_does_not_put_off_an_escalation_whose_route_then_hears_the_end(plant):
+    site, _, incident = leaking(plant, routes=[DUTY, MANAGER])
+    for minutes, ppb in (12, 900), (9, 9000):
+        site.blow(minutes, b=ppb)
+    for ppb in 90_000, 20:
+        actions.acknowledge(*incident, "a", "seen")
+        site.blow(1 if ppb > 20 else 50, b=ppb)
+    assert site.events("manager") == ["escalated", "acknowledged", "acknowledged", "ended"]
 
 
 @pytest.mark.parametrize(
@@ -172,15 +216,3 @@ def test_a_new_rise_at_the_same_box_pages_unless_the_answer_covers_it(
     site.wait(0.5, tick=False)
     site.send(box, [600] * 3)
     assert site.events() == ["opened", how] + ["reopened"] * paged
-
-
-def test_a_second_leak_in_fog_pages_after_the_first_was_answered(plant):
-    site = plant()
-    boxes = [site.box(f"b{i}", 100 * i) for i in range(6)]
-    for box in boxes:
-        site.send(box, [900] * 3, Flag.NEAR_CONDENSATION)
-    for box in boxes[0], boxes[5]:
-        site.wait(0.5, tick=False)
-        site.send(box, [9000] * 3, Flag.NEAR_CONDENSATION)
-        actions.acknowledge(site.store, site.settings, 1, "a", "seen")
-    assert site.events() == ["promoted", "acknowledged", "spread", "acknowledged"]

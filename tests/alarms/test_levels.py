@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from support.fake_box import DAY, HOUR, MINUTE, FakeBox
-from tests.alarms.helpers import LEVEL
+from support.plant import LEVEL
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag
 from vocsense_gateway.alarms import queries
@@ -22,10 +22,10 @@ def test_a_plume_over_many_boxes_is_one_incident(plant, database, request):
     assert (incident.boxes, incident.peak, incident.priority) == (["b2", "b1", "b0"], 902, "high")
     assert incident.title == "voc above 500 ppb as isobutylene at b2 and 2 more"
     assert not incident.at_least
-    assert site.events() == ["opened"]
+    assert site.events() == ["opened", "spread"]
     assert [m["boxes"] for m in site.told("mqtt") if m["event"] == "sample"] == [["b0"], ["b1"], ["b2"]]
     site.send(site.box("town", 20_000), LEAK)
-    assert site.events() == ["opened", "opened"]
+    assert site.events() == ["opened", "spread", "opened"]
     site.wait(6)
     for box in near:
         site.send(box, CLEAN)
@@ -48,10 +48,12 @@ def test_a_crash_between_the_commit_and_the_look_loses_nothing(plant):
 
 
 @pytest.mark.parametrize("flag", [Flag.CALIBRATING, Flag.MAINTENANCE, Flag.WARM_UP, Flag.FAULT])
-def test_flagged_readings_raise_nothing_even_at_the_rail(plant, flag):
+def test_flagged_readings_raise_nothing_below_the_rail(plant, flag):
     site = plant()
-    site.send(site.box("b"), [3000] * 30, flag | Flag.SATURATED)
+    site.send(box := site.box("b"), [3000] * 30, flag)
     assert not site.incidents()
+    site.send(box, [3000] * 3, flag | Flag.SATURATED)
+    assert len(site.incidents()) == (flag != Flag.CALIBRATING)
 
 
 @pytest.mark.parametrize("levels", [[], [LEVEL | {"level": 10, "unit": "ppm"}]])
@@ -59,7 +61,7 @@ def test_a_pid_at_its_rail_pages_whatever_the_level(plant, levels):
     site = plant(levels=levels)
     site.send(site.box("b"), [3000] * 3, Flag.SATURATED | Flag.NEAR_CONDENSATION)
     (message,) = site.told()
-    assert (message["priority"], message["level"]) == ("high", 10 if levels else None)
+    assert (message["priority"], message["level"]) == ("high", 10 if levels else 5000)
     assert "at least 3" in message["details"][0]
     assert site.incidents()[0].at_least
 
@@ -94,10 +96,10 @@ def test_a_leak_twenty_minutes_late_pages_but_takes_no_canister(plant):
     assert "sample" not in site.events("mqtt")
 
 
-def test_last_weeks_backlog_is_recorded_and_pages_nobody(plant):
+def test_last_quarters_backlog_is_recorded_and_pages_nobody(plant):
     site = plant()
     for name in "ab":
-        site.send(site.box(name), LEAK + [20] * 1000 + LEAK, ago_ms=7 * DAY)
+        site.send(site.box(name), LEAK + [20] * 1000 + LEAK, ago_ms=90 * DAY)
     site.wait(60)
     assert [(one.state, one.boxes) for one in site.incidents()] == [("past", ["a", "b"])] * 2
     assert site.told() == site.told("mqtt") == []
@@ -105,7 +107,7 @@ def test_last_weeks_backlog_is_recorded_and_pages_nobody(plant):
 
 @pytest.mark.parametrize("live_first", [True, False])
 def test_a_long_leak_in_a_backlog_pages_once(plant, live_first):
-    site = plant()
+    site = plant(late_hours=12)
     box = site.box("b", period_s=60)
     for hours in [0, 18, 12, 6, 3] if live_first else [18, 12, 6, 3, 0]:
         site.send(box, [900] * (360 if hours > 3 else 180), ago_ms=hours * HOUR)
@@ -164,17 +166,38 @@ def test_a_leak_smaller_than_the_fog_around_it_pages(plant):
     assert [m["boxes"] for m in site.told("mqtt") if m["event"] == "sample"] == [["b2"]]
 
 
-@pytest.mark.parametrize("plume", [True, False])
-def test_a_lone_damp_box_is_promoted_by_the_wind(plant, plume):
+def test_a_second_leak_in_fog_pages_after_the_first_was_answered(plant):
     site = plant()
-    minute = np.arange(360) / 6
-    direction = (350 + 60 * np.sin(minute / 2)) % 360
-    mast = site.box("mast", 300, quantities={"wind_speed": "m/s", "wind_direction": "degrees"})
-    site.send(mast, {"wind_speed": [3] * 360, "wind_direction": direction})
-    rise = 700 * (np.sin(minute / 2) > 0.5) if plume else 700 * (minute > 30)
-    site.wait(0.2, tick=False)
-    site.send(site.box("b"), 600 + rise, Flag.NEAR_CONDENSATION, ago_ms=12_000)
-    assert site.incidents()[0].priority == ("high" if plume else "low")
+    boxes = [site.box(f"b{i}", 100 * i) for i in range(6)]
+    fog(site, boxes, 40)
+    for box in boxes[0], boxes[5]:
+        site.wait(0.5, tick=False)
+        site.send(box, [9000] * 3, Flag.NEAR_CONDENSATION)
+        site.acknowledge(site.incidents()[0])
+    assert site.events() == ["promoted", "acknowledged", "spread", "acknowledged"]
+
+
+@pytest.mark.parametrize(("later_ppb", "priority"), [(0, "low"), (400, "high")])
+def test_a_lone_box_stays_low_while_it_follows_the_humidity(plant, later_ppb, priority):
+    site = plant()
+    site.box("b", quantities={"voc": "ppb", "humidity": "%"})
+    damp = Flag.NEAR_CONDENSATION
+    site.blow(40, damp, lambda minute: 90 + minute / 5, b=lambda minute: 20 + minute**2 / 2)
+    site.blow(240, damp, 98, b=820)
+    site.blow(40, damp, 98, b=lambda minute: 820 + later_ppb * minute / 40)
+    assert [one.priority for one in site.incidents()] == [priority]
+
+
+def test_backlog_turns_an_unknown_end_into_a_measured_one(plant):
+    site = plant()
+    site.send(box := site.box("b"), LEAK)
+    site.wait(60)
+    site.send(box, CLEAN)
+    site.wait(0.1)
+    assert [one.end_measured for one in site.incidents()] == [False]
+    site.send(box, CLEAN * 59, ago_ms=MINUTE)
+    site.wait(0.1)
+    assert [one.end_measured for one in site.incidents()] == [True]
 
 
 @pytest.mark.parametrize(
@@ -194,9 +217,10 @@ def test_bad_settings_are_refused_by_name(tmp_path, alarms, cause):
 
 @pytest.mark.parametrize("level", [LEVEL, LEVEL | {"level": 1, "unit": "mg/m3"}])
 @pytest.mark.parametrize(("ppb", "priority"), [(2900, "low"), (3100, "high")])
-def test_a_lone_box_pages_for_more_than_damp_can_cause(plant, level, ppb, priority):
+def test_more_than_damp_can_cause_pages_before_any_comparison(plant, level, ppb, priority):
     site = plant(levels=[level])
-    site.send(site.box("b"), [ppb] * 3, Flag.NEAR_CONDENSATION)
+    site.send(site.box("b"), [ppb] * 3, Flag.NEAR_CONDENSATION, tick=False)
+    site.monitor.judge(site.now)
     assert [one.priority for one in site.incidents()] == [priority]
 
 
@@ -207,10 +231,20 @@ def test_a_mild_slow_or_unusable_level_does_not_hush_a_pid_at_its_rail(plant, mi
     assert [(m["event"], m["priority"]) for m in site.told()] == [("opened", "high")]
 
 
-def test_a_leak_that_was_set_aside_alarms_once_it_is_retried(plant, vocsense):
+def test_a_leak_that_is_set_aside_for_its_time_pages_once(plant, vocsense):
     site = plant()
     site.send(site.box("b"), LEAK, ago_ms=-2 * HOUR)  # the gateway's clock is two hours slow
-    assert not site.incidents()
+    assert [one.start_ms for one in site.incidents()] == [site.now - 30_000]
     vocsense("gateway", "set-aside", site.site.folder, "--retry")
-    site.wait(125)
+    site.wait(2)
     assert site.events() == ["opened"]
+
+
+@pytest.mark.parametrize(("unit", "scale"), [("ppb", 1), ("ppm", 1e-3), ("ug/m3", 1)])
+@pytest.mark.parametrize("impossible", [-9999, 1e9, np.inf])
+def test_a_value_that_cannot_be_true_is_flagged_and_left_out_of_means(plant, unit, scale, impossible):
+    site = plant()
+    site.send(site.box("b", quantities={"voc": unit}), [20 * scale] * 359 + [impossible])
+    (hour,) = site.store.means.hours(0, site.now).itertuples()
+    assert (hour.mean, hour.peak, hour.left_out) == (*[pytest.approx(20 * scale)] * 2, Flag.OUT_OF_RANGE)
+    assert site.store.readings.newest()["b"].flags[0, 0] == Flag.OUT_OF_RANGE

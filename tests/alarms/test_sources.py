@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from support.fake_box import DAY, HOUR
+from support.plant import DEGREES_PER_METRE, LEVEL
 from support.simulated import plumes
-from tests.alarms.helpers import DEGREES_PER_METRE, LEVEL
 from vocsense_gateway.alarms import conditions, queries
 from vocsense_gateway.health import drift
 from vocsense_gateway.ingest.importing import import_series

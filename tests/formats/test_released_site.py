@@ -127,7 +127,8 @@ def test_its_gateway_carries_on(released):
     box = FakeBox("east", {"voc": "ppb", "pm25": "µg/m³"}, 60)
     with Gateway(site, clock, mqtt_port=0, ticking=False) as gateway:
         gateway.settle()
-        assert queries.incident(store, leak.id).incident.peak == 9000
+        leaks = [(one.state, one.peak) for one in queries.open_incidents(store) if one.kind == "level"]
+        assert leaks == [("unacknowledged", 9000), ("shelved", leak.peak)]
         start_ms = clock.now_ms
         clock.now_ms += 4 * HOUR + 10 * MINUTE
         gateway.deliver(box.messages(box.readings(start_ms, {"voc": [400] * 250, "pm25": 20})))

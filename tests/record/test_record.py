@@ -163,7 +163,16 @@ def test_the_report_of_a_day(plant, vocsense, tmp_path):
         ["2026-01-01 15:00 UTC", "1", "Painting (Ops)"],
         ["2026-01-01 00:00 UTC", "24", "Not yet in service"],
     ]
-    assert ["b", "voc 500 ppb as isobutylene", "2026-01-01 20:00 UTC", "60", "900 ppb", "high", "1"] in rows
+    assert [
+        "b",
+        "voc 500 ppb as isobutylene",
+        "2026-01-01 20:00 UTC",
+        "60",
+        "measured",
+        "900 ppb",
+        "high",
+        "1",
+    ] in rows
     (limit,) = [row[-1] for row in rows if "minute means" in row]
     assert float(limit) == pytest.approx(5.3, abs=0.5)
     assert "&lt;i&gt;Seal" in page and any(row[:1] == ["r1"] for row in rows)

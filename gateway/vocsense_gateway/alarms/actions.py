@@ -1,13 +1,17 @@
-"""What an operator does to an incident. Each is a line in its timeline and in the audit log."""
+"""What an operator does to an incident. Each is a line in its timeline and in the audit log.
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+`seen` is the incident's `scope` as it was shown. An answer covers no more than that.
+"""
+
+from collections.abc import Callable
+from functools import partial
 
 from vocsense_core.errors import VocsenseError
-from vocsense_core.times import HOUR_MS
-from vocsense_gateway.alarms.incidents import one_incident, writing_incidents
-from vocsense_gateway.alarms.lifecycle import Incident
+from vocsense_gateway.alarms.rules.incidents import Incident, Scope
+from vocsense_gateway.alarms.rules.register import Register
+from vocsense_gateway.alarms.storage import OPEN, one_incident, registering
 from vocsense_gateway.config.alarms import AlarmSettings
+from vocsense_gateway.store import tables
 from vocsense_gateway.store.database import storable
 from vocsense_gateway.store.store import Store
 
@@ -15,49 +19,53 @@ _LONGEST_NAME = 100
 _LONGEST_NOTE = 2000
 
 
-def acknowledge(store: Store, settings: AlarmSettings, number: int, who: str, note: str) -> None:
-    with _recording_action(store, settings, number, "acknowledged", who, note) as incident:
-        if incident.acknowledged_ms is not None:
-            raise VocsenseError(f"Incident {number} has been acknowledged by {incident.acknowledged_by}.")
-        incident.acknowledged_by, incident.acknowledged_ms = storable(who.strip()), store.now_ms()
-        incident.told_peak, incident.shelved_until_ms = incident.peak, None
+def acknowledge(
+    store: Store, settings: AlarmSettings, number: int, who: str, note: str, seen: Scope | None = None
+) -> None:
+    _act(store, settings, number, "acknowledged", partial(Register.acknowledge, seen=seen), who, note)
 
 
-def shelve(store: Store, settings: AlarmSettings, number: int, who: str, note: str, hours: float) -> None:
-    if not 0 < hours <= settings.longest_shelf_hours:
-        raise VocsenseError(f"An incident can be shelved for up to {settings.longest_shelf_hours:g} hours.")
-    with _recording_action(store, settings, number, "shelved", who, note, f"For {hours:g} h: ") as incident:
-        incident.shelved_until_ms = store.now_ms() + round(hours * HOUR_MS)
+def shelve(
+    store: Store,
+    settings: AlarmSettings,
+    number: int,
+    who: str,
+    note: str,
+    hours: float,
+    seen: Scope | None = None,
+) -> None:
+    action = partial(Register.shelve, hours=hours, seen=seen)
+    _act(store, settings, number, "shelved", action, who, note, f"For {hours:g} h: ")
 
 
 def unshelve(store: Store, settings: AlarmSettings, number: int, who: str, note: str = "") -> None:
-    with _recording_action(
-        store, settings, number, "unshelved", who, note or "Taken off the shelf."
-    ) as incident:
-        if incident.shelved_until_ms is None:
-            raise VocsenseError(f"Incident {number} is not shelved.")
-        incident.shelved_until_ms = incident.acknowledged_by = incident.acknowledged_ms = None
-        incident.paged_ms = store.now_ms()
+    _act(store, settings, number, "unshelved", Register.unshelve, who, note or "Taken off the shelf.")
 
 
 def annotate(store: Store, settings: AlarmSettings, number: int, who: str, note: str) -> None:
-    with _recording_action(store, settings, number, "note", who, note):
-        pass
+    _act(store, settings, number, "note", Register.annotate, who, note)
 
 
-@contextmanager
-def _recording_action(
-    store: Store, settings: AlarmSettings, number: int, event: str, who: str, note: str, prefix: str = ""
-) -> Iterator[Incident]:
+def _act(
+    store: Store,
+    settings: AlarmSettings,
+    number: int,
+    event: str,
+    action: Callable[[Register, Incident, str, str], None],
+    who: str,
+    note: str,
+    prefix: str = "",
+) -> None:
     who, note = storable(who.strip()), storable(note.strip())
     if not who or not note:
         raise VocsenseError("Give your name and a note: both go into the record.")
     if len(who) > _LONGEST_NAME or len(note) > _LONGEST_NOTE:
         raise VocsenseError(f"A name can have {_LONGEST_NAME} characters, and a note {_LONGEST_NOTE}.")
-    with writing_incidents(store, settings, store.now_ms()) as writer:
-        incident = one_incident(writer.connection, number)
-        if incident.closed_ms is not None and event != "note":
+    with store.write() as connection:
+        if one_incident(connection, number).closed_ms is not None and event != "note":
             raise VocsenseError(f"Incident {number} is closed, and can only be given a note.")
-        yield incident
-        writer.record(incident, [event], who, prefix + note)
+        with registering(
+            store, settings, store.now_ms(), OPEN | (tables.incidents.c.id == number)
+        ) as register:
+            action(register, register.incidents[number], who, prefix + note)
         store.audit.add(who, event, f"incident {number}", prefix + note)

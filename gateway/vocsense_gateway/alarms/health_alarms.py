@@ -1,30 +1,37 @@
 """Alarms from the boxes' health, and from levels and routes that cannot work as they are set up."""
 
 from collections import defaultdict
-
-from sqlalchemy import select
+from collections.abc import Callable
 
 from vocsense_core.errors import VocsenseError
 from vocsense_core.times import MINUTE_MS
 from vocsense_gateway.alarms import conditions
-from vocsense_gateway.health.status import RETURN_MS, BoxStatus, assess
+from vocsense_gateway.alarms.delivery.queue import route_faults
+from vocsense_gateway.health.findings import FAULT_MS, BoxStatus
+from vocsense_gateway.health.status import assess
 from vocsense_gateway.site import Site
-from vocsense_gateway.store import tables
 from vocsense_gateway.store.store import Store
 
-_UNDELIVERED_MS = 10 * MINUTE_MS
+_RETURN_MS = 5 * MINUTE_MS  # for a box to be heard again after the gateway itself was away
 
 
 class HealthAlarms:
-    def __init__(self, site: Site, store: Store) -> None:
-        self._site, self._store, self._settings = site, store, site.settings.alarms
-        self._started_ms = store.now_ms()
+    """`why_unheard` says why the gateway takes no readings at present, which is not the boxes' fault."""
+
+    def __init__(self, site: Site, store: Store, why_unheard: Callable[[], str] = str) -> None:
+        self._site, self._store, self._settings, self._why_unheard = (
+            site,
+            store,
+            site.settings.alarms,
+            why_unheard,
+        )
+        self._hearing_ms = store.now_ms()  # since when
         self._since_ms: dict[tuple[str, str, str], int] = {}  # of each finding, by kind, box and key
 
     def check(self, now_ms: int) -> None:
-        boxes = [b for b in assess(self._site, self._store, now_ms) if b.service == "box" and b.heard_ms]
-        # Boxes need time to come back after the gateway itself was away.
-        settled = now_ms - self._started_ms >= min(self._settings.silent_minutes * MINUTE_MS, RETURN_MS)
+        boxes = [box for box in assess(self._site, self._store, now_ms) if box.service != "revoked"]
+        self._hearing_ms = now_ms if self._why_unheard() else self._hearing_ms
+        settled = now_ms - self._hearing_ms >= min(self._settings.silent_minutes * MINUTE_MS, _RETURN_MS)
         found: dict[str, dict[tuple[str, str], str]] = defaultdict(dict)
         # An alarm neither begins nor clears for a box of which nothing new is known.
         stale = {box.name for box in boxes if not box.recent}
@@ -32,26 +39,34 @@ class HealthAlarms:
         for box in boxes:
             for finding in box.findings:
                 for key, text in finding.sentences.items() if finding.kind else ():
-                    known = finding.kind, box.name, key
+                    known, unheard = (
+                        (finding.kind, box.name, key),
+                        finding.kind == "silent" and box.service == "box",
+                    )
                     # A box that sent only old readings must go on being heard for that to last.
-                    at_ms = (box.heard_ms or 0) if finding.kind == "silent" else now_ms
+                    at_ms = (box.heard_ms or 0) if unheard else now_ms
                     since_ms[known] = self._since_ms.get(known, at_ms)
-                    if at_ms - since_ms[known] >= finding.after_ms and (settled or finding.kind != "silent"):
+                    if at_ms - since_ms[known] >= finding.after_ms and (settled or not unheard):
                         found[finding.kind].setdefault((box.name, key), text)
                     else:
                         unknown[finding.kind].add(box.name)
         self._since_ms = since_ms
-        found["setup"] = self._unusable_levels(boxes, settled) if boxes else {}
-        found["route"] = self._undelivered(now_ms)
+        found["setup"] = self._unusable_levels(boxes, settled) if any(box.heard_ms for box in boxes) else {}
+        found["route"] = {
+            (fault.route, fault.recipient): f"{fault.recipient} {fault.problem}".strip()
+            for fault in route_faults(self._store)
+            if now_ms - fault.since_ms >= FAULT_MS
+        }
         unknown["setup"] = set() if settled else {level.quantity for level in self._settings.levels}
         unknown["route"] = set()
-        for kind in ("silent", "fault", "blind", "overdue", "setup", "route"):
+        for kind in ("silent", "fault", "blind", "unwatched", "overdue", "setup", "route"):
             conditions.report(self._store, self._settings, kind, found[kind], now_ms, unknown[kind])
 
     def _unusable_levels(self, states: list[BoxStatus], settled: bool) -> dict[tuple[str, str], str]:
         """A misspelt quantity or box would otherwise be a level that silently never alarms."""
         units, misfits = self._store.units.all(), {}
         measured = {s.name: {q.name for q in s.newest.layout.quantities} for s in states if s.newest}
+        measured |= {s.name: set(s.watched) for s in states if s.service == "imported"}
         known = set[str]().union(*measured.values())  # the site's units name imported quantities too
         for level in self._settings.levels:
             key = level.quantity, f"{level.level:g} {level.unit}"
@@ -66,10 +81,3 @@ class HealthAlarms:
             elif settled and known:
                 misfits[key] = f"No box measures this quantity; they measure {', '.join(sorted(known))}."
         return misfits
-
-    def _undelivered(self, now_ms: int) -> dict[tuple[str, str], str]:
-        sent = tables.deliveries.c
-        stuck = sent.due_ms.is_not(None), sent.queued_ms < now_ms - _UNDELIVERED_MS, sent.problem != ""
-        with self._store.read() as connection:
-            rows = connection.execute(select(sent.route, sent.problem).where(*stuck).order_by(sent.id))
-            return {(route, ""): problem for route, problem in rows}

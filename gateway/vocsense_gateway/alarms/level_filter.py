@@ -13,11 +13,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from vocsense_core.errors import VocsenseError
-from vocsense_core.flags import AT_LEAST, Flag, Use, barred_from
+from vocsense_core.flags import AT_LEAST, Flag, may_alarm
+from vocsense_core.possible import possible_range
 from vocsense_core.readings import PHYSICAL, RECENT
 from vocsense_core.records import Layout, Reading
 from vocsense_core.units import PPB, conversion, like, split_unit
-from vocsense_gateway.alarms.episodes import Sample
+from vocsense_gateway.alarms.rules.episodes import Sample
 from vocsense_gateway.config.alarms import RAIL_LEVEL, AlarmSettings, Level
 from vocsense_gateway.ingest.writer import Fresh
 from vocsense_gateway.store.store import Store
@@ -28,7 +29,7 @@ NearLevel = tuple[str, Level, list[Sample]]
 
 _float = struct.Struct("<f").unpack_from
 _mask = struct.Struct("<I").unpack_from
-_BARRED, _AT_LEAST, _DAMP = barred_from(Use.ALARMS), int(AT_LEAST), int(Flag.NEAR_CONDENSATION)
+_AT_LEAST, _DAMP = int(AT_LEAST), int(Flag.NEAR_CONDENSATION)
 _MOST_LAYOUTS = 200_000
 
 
@@ -38,6 +39,7 @@ class _Check(NamedTuple):
     scale: float  # to the level's unit
     offset: float
     damp_limit: float  # in the layout's unit
+    most: float  # that air can hold, likewise
     at: int  # of the quantity, in bytes, in both the numbers and the flags
     newest: Callable[[bytes], float]
 
@@ -74,8 +76,7 @@ class LevelFilter:
         for column, quantity in enumerate(layout.quantities):
             own = [
                 check
-                for level in self._settings.levels
-                if level.quantity == quantity.name and level.covers(layout.box)
+                for level in self._settings.levels_at(layout.box, quantity.name)
                 if (check := self._check(layout, column, level))
             ]
             urgent = any(c.level.priority == "high" and c.level.duration_s <= RAIL.duration_s for c in own)
@@ -109,7 +110,10 @@ class LevelFilter:
                 self._settings.damp_limit_ppb / conversion(quantity.name, own, PPB, celsius=celsius)[0]
             )
         threshold, newest = (level.clear_below - offset) / scale, _newest(layout, column)
-        return _Check(replace(level, unit=unit), threshold, scale, offset, damp_limit, 4 * column, newest)
+        most = possible_range(quantity.name, quantity.unit)[1]
+        return _Check(
+            replace(level, unit=unit), threshold, scale, offset, damp_limit, most, 4 * column, newest
+        )
 
 
 def _newest(layout: Layout, column: int) -> Callable[[bytes], float]:
@@ -132,11 +136,12 @@ def _samples(readings: list[Reading], check: _Check, period_ms: int) -> list[Sam
     samples = []
     for reading in readings:
         flags = _mask(reading.flags, check.at)[0] if reading.flags else 0
-        if not flags & _BARRED:
-            newest = check.newest(reading.numbers)
-            finite = math.isfinite(newest)
-            value = newest * check.scale + check.offset if finite else 0.0
-            at_least = bool(flags & _AT_LEAST) or not finite
+        newest = check.newest(reading.numbers)
+        # A value too high to be true is in doubt, so it counts as the top of the range.
+        if may_alarm(flags):
+            true = math.isfinite(newest) and newest <= check.most
+            value = newest * check.scale + check.offset if true else 0.0
+            at_least = bool(flags & _AT_LEAST) or not true
             damp = bool(flags & _DAMP) and newest < check.damp_limit
             samples.append(Sample(reading.time_ms, period_ms, value, at_least, damp))
     return samples

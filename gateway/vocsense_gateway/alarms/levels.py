@@ -1,204 +1,148 @@
-"""Level alarms against the store: judging queued readings, promoting damp rises, and clearing."""
+"""Level alarms against the store: judging the queue of readings near a level, and ending alarms."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, func, select
 
-from vocsense_core.errors import VocsenseError
-from vocsense_core.flags import Flag, Use, barred_from
-from vocsense_core.times import HOUR_MS, MINUTE_MS
-from vocsense_gateway.alarms import damp
-from vocsense_gateway.alarms.episodes import Alarm, Sample, absorb, confirm
-from vocsense_gateway.alarms.incidents import find_alarms, writing_incidents
+from vocsense_core.flags import AT_LEAST, Use, barred_from, may_alarm
+from vocsense_core.times import DAY_MS, HOUR_MS
 from vocsense_gateway.alarms.level_filter import NearLevel
-from vocsense_gateway.alarms.lifecycle import LINGER_MS
+from vocsense_gateway.alarms.rules.episodes import Alarm, Sample, ending
+from vocsense_gateway.alarms.rules.incidents import LINGER_MS
+from vocsense_gateway.alarms.storage import OPEN, find_alarms, registering
 from vocsense_gateway.config.alarms import AlarmSettings, Level
 from vocsense_gateway.store import formats, tables
+from vocsense_gateway.store.database import insert_rows
 from vocsense_gateway.store.formats import Codec
-from vocsense_gateway.store.neighbours import closest, reporting, wide, wind_sensors
+from vocsense_gateway.store.overlays import Overlay
 from vocsense_gateway.store.store import Store
 
-_BARRED = barred_from(Use.ALARMS)
-ROWS = 200  # of the queue in one transaction
-_MOST_CHECKED = 60  # alarms in one look, so that fog over a whole fleet does not hold up a page
-_NEIGHBOURS = 6
+_BARRED, _AT_LEAST = barred_from(Use.ALARMS), int(AT_LEAST)
+# A turn takes only so much from each box, so that one's backlog does not hold up another's leak.
+_TURN_BYTES, _TURN_ROWS = 50_000, 2000
+_MOST_CHECKED = 40  # alarms in one look for their ends
+_LOST_MS = 12 * HOUR_MS  # with no news of a plume for this long, its end is given up as unknown
+_BACKLOG_MS = 30 * DAY_MS  # for this long, backlog may still show an end that was not known
 
 _SAMPLES = list[tuple[int, int, float, bool, bool]]
 _queued = Codec[list[NearLevel]](
     list[tuple[str, formats.Level, _SAMPLES]], {Level: formats.Level}, compressed=False
 )
-_found = tables.alarms.c
+_found, _known, _queue = tables.alarms.c, tables.incidents.c, tables.alarm_queue.c
 
 
-def queue(connection: Connection, near_level: list[NearLevel]) -> None:
-    connection.execute(insert(tables.alarm_queue), {"samples": _queued.encode(near_level)})
+def queue(connection: Connection, near_level: Iterable[NearLevel]) -> None:
+    by_box = defaultdict(list)
+    for one in near_level:
+        by_box[one[0]].append(one)
+    insert_rows(connection, tables.alarm_queue, [(_queued.encode(own), box) for box, own in by_box.items()])
 
 
 class Levels:
-    """The only writer of level alarms, so it may read and judge outside the store's write lock."""
-
     def __init__(self, store: Store, settings: AlarmSettings) -> None:
         self._store, self._settings = store, settings
-        self._hold_ms = settings.hold_ms
-        self._compared_ms: dict[int | None, tuple[int, int]] = {}  # alarm: when, and up to which reading
-        self._looked_ms: dict[int | None, int] = {}
+        self._looked_ms: dict[int, int] = {}  # when each alarm's end was last looked for
 
-    def judge_queue(self, now_ms: int) -> int:
-        """Returns how many of the queue's rows it took."""
+    def judge_queue(self, now_ms: int) -> bool:
+        """Returns whether more of it waits."""
+        size = func.length(_queue.samples)
+        before = func.sum(size).over(partition_by=_queue.box, order_by=_queue.id) - size
         with self._store.read() as connection:
-            rows = connection.execute(
-                select(tables.alarm_queue).order_by(tables.alarm_queue.c.id).limit(ROWS)
+            waiting = connection.execute(
+                select(_queue.id, _queue.box, before).order_by(before, _queue.id)
             ).all()
-        if not rows:
-            return 0
-        near_level: dict[tuple[str, Level], list[Sample]] = defaultdict(list)
-        for row in rows:
-            for box, level, samples in _queued.decode(row.samples):
-                near_level[box, level] += map(Sample._make, samples)
-        changed, confirmed = self._absorb(near_level, now_ms)
-        with writing_incidents(self._store, self._settings, now_ms) as writer:
-            writer.keep(sorted(changed, key=lambda alarm: alarm.start_ms))
-            for alarm in confirmed:
-                writer.note_rise(alarm)
-            writer.connection.execute(
-                tables.alarm_queue.delete().where(tables.alarm_queue.c.id.in_([r.id for r in rows]))
-            )
-        return len(rows)
+            turn = {number for number, _, earlier in waiting[:_TURN_ROWS] if earlier < _TURN_BYTES}
+            if not turn:
+                return False
+            near_level: dict[tuple[str, Level], list[Sample]] = defaultdict(list)
+            for data in connection.scalars(select(_queue.samples).where(_queue.id.in_(turn))):
+                for box, level, samples in _queued.decode(data):
+                    near_level[box, level] += map(Sample._make, samples)
+        self._absorb(near_level, turn, now_ms)
+        return len(waiting) > len(turn)
 
-    def _absorb(
-        self, near_level: dict[tuple[str, Level], list[Sample]], now_ms: int
-    ) -> tuple[list[Alarm], list[Alarm]]:
+    def _absorb(self, near_level: dict[tuple[str, Level], list[Sample]], turn: set[int], now_ms: int) -> None:
         times = [sample.time_ms for samples in near_level.values() for sample in samples]
-        boxes = sorted({box for box, _ in near_level})
-        known: dict[tuple[str, str, float | None, str], list[Alarm]] = defaultdict(list)
-        changed, confirmed = [], []
-        with self._store.read() as connection:
-            near = _found.kind == "level", _found.last_ms > min(times) - self._hold_ms
-            for at in range(0, len(boxes), 5000):
-                for alarm in find_alarms(connection, _found.subject.in_(boxes[at : at + 5000]), *near):
-                    known[alarm.subject, alarm.quantity, alarm.level, alarm.unit].append(alarm)
-            overlay = self._store.overlays.marks(None, min(times), max(times) + 1)
-        for (box, level), samples in near_level.items():
-            if box in overlay.marks:  # set aside by an operator, or away beside a reference
-                flags = overlay.flags(box, level.quantity, np.array([s.time_ms for s in samples]), 1)
-                samples = [sample for sample, mask in zip(samples, flags, strict=True) if not mask & _BARRED]
-            episodes = known[box, level.quantity, level.level, level.unit]
-            sure = {id(episode) for episode in episodes if not episode.damp}
-            for episode in absorb(episodes, samples, box, level, self._hold_ms):
-                episode.touched_ms = now_ms
-                changed.append(episode)
-                if not episode.damp and id(episode) not in sure:
-                    confirmed.append(episode)
-        return changed, confirmed
-
-    def clear(self, now_ms: int) -> None:
-        """Only a usable reading ends an alarm: a box that falls silent in a plume has not seen it pass."""
-        late_ms = now_ms - round(self._settings.late_hours * HOUR_MS)
-        raised = _found.active, _found.kind == "level", _found.incident.is_not(None)
-        unraised = _found.incident.is_(None), _found.touched_ms < late_ms
-        with self._store.read() as connection:  # one view, so that no reading is seen before it is judged
-            if connection.scalar(select(tables.alarm_queue.c.id).offset(ROWS).limit(1)) is not None:
-                return
-            waiting = {
-                box
-                for data in connection.scalars(select(tables.alarm_queue.c.samples))
-                for box, *_ in _queued.decode(data)
-            }
-            quiet = find_alarms(connection, *raised, _found.last_ms + self._hold_ms <= now_ms)
-            quiet = [alarm for alarm in quiet if alarm.subject not in waiting]
-            recent = [alarm for alarm in quiet if alarm.last_ms >= late_ms]
-            recent.sort(key=lambda alarm: self._looked_ms.get(alarm.id, 0))
-            ended = [alarm for alarm in quiet if alarm.last_ms < late_ms]
-            ended += [alarm for alarm in recent[:_MOST_CHECKED] if self._has_passed(alarm, now_ms)]
-            spent = connection.scalar(select(_found.id).where(*unraised).limit(1)) is not None
-        self._looked_ms = {
-            alarm.id: now_ms if turn < _MOST_CHECKED else self._looked_ms.get(alarm.id, 0)
-            for turn, alarm in enumerate(recent)
-        }
-        if ended or spent:
-            for alarm in ended:
-                alarm.active = False
-            with writing_incidents(self._store, self._settings, now_ms) as writer:
-                writer.keep(ended)
-                writer.connection.execute(tables.alarms.delete().where(*unraised))
-
-    def _has_passed(self, alarm: Alarm, now_ms: int) -> bool:
-        for block in self._store.readings.blocks(
-            alarm.subject, max(alarm.last_ms + self._hold_ms, now_ms - HOUR_MS), now_ms + HOUR_MS
-        ):
-            column = block.column(alarm.quantity)
-            if column is not None:
-                usable = np.isfinite(block.values[:, column]) & (block.flags[:, column] & _BARRED == 0)
-                if usable.any():
-                    return True
-        return False
-
-    def promote(self, now_ms: int) -> None:
-        """Compare damp rises with their neighbours and the wind, for as long as either may still come in."""
-        undecided = _found.damp, _found.incident.is_not(None), _found.touched_ms > now_ms - LINGER_MS
-        with self._store.read() as connection:
-            alarms = find_alarms(connection, _found.kind == "level", *undecided)
-        self._compared_ms = {alarm.id: self._compared_ms.get(alarm.id, (0, 0)) for alarm in alarms}
-        highest = sorted(alarms, key=lambda alarm: -(alarm.peak or 0))[: _MOST_CHECKED // 3]
-        longest = sorted(alarms, key=lambda alarm: self._compared_ms[alarm.id])[: _MOST_CHECKED * 2 // 3]
-        chosen = {alarm.id: alarm for alarm in highest + longest}.values()
-        # Those of one hour are read together.
-        together: dict[tuple[str, int], list[Alarm]] = defaultdict(list)
-        for alarm in chosen:
-            together[alarm.quantity, alarm.last_ms // HOUR_MS].append(alarm)
-        promoted = [alarm for group in together.values() for alarm in self._leaks_among(group)]
-        self._compared_ms |= {alarm.id: (now_ms, alarm.last_ms) for alarm in chosen}
-        if promoted:
-            with writing_incidents(self._store, self._settings, now_ms) as writer:
-                writer.keep(promoted)
-                for alarm in promoted:
-                    writer.note_rise(alarm)
-
-    def _leaks_among(self, alarms: list[Alarm]) -> list[Alarm]:
-        store, quantity = self._store, alarms[0].quantity
-        end_ms = max(alarm.last_ms for alarm in alarms)
-        # Backlog may have added to an alarm's start, so one that is hours long is read whole only at first.
-        unread_ms = min(max(a.start_ms, self._compared_ms[a.id][1] - LINGER_MS) for a in alarms)
-        start_ms = max(unread_ms, end_ms - 12 * HOUR_MS) - damp.HISTORY_MINUTES * MINUTE_MS
-        points, boxes = store.places.points(end_ms), {alarm.subject for alarm in alarms}
-        others = reporting(store, quantity, start_ms, end_ms) | store.boxes.heard().keys()
-        reach_m = 1000 * self._settings.plume_km
-        around = {box: closest(box, others, points, 2 * _NEIGHBOURS, reach_m) for box in boxes}
-        vanes = wind_sensors(store, self._settings, boxes, points, start_ms, end_ms)
-        read = boxes.union(*around.values(), vanes.values())
-        means = store.means.minutes(start_ms, end_ms, [quantity, "wind_direction", "wind_speed"], read)
-        minutes = np.arange(start_ms - start_ms % MINUTE_MS, end_ms, MINUTE_MS)
-        values, flags, speed, direction = (
-            wide(means, name, _BARRED, column).reindex(index=minutes, columns=sorted(read))
-            for name, column in [
-                (quantity, "mean"),
-                (quantity, "flags"),
-                ("wind_speed", "mean"),
-                ("wind_direction", "mean"),
+        margin_ms = max(LINGER_MS, self._settings.hold_ms) + HOUR_MS
+        start_ms, end_ms = min(times) - margin_ms, max(times) + margin_ms
+        overlay = self._store.overlays.marks(None, start_ms, end_ms)
+        during = (_known.start_ms < end_ms) & (func.coalesce(_known.end_ms, end_ms) > start_ms)
+        which = _known.quantity.in_({level.quantity for _, level in near_level}) & (OPEN | during)
+        unraised = _found.subject.in_({box for box, _ in near_level}) & (_found.last_ms > start_ms)
+        with registering(self._store, self._settings, now_ms, which, [unraised]) as register:
+            grown = [
+                alarm
+                for (box, level), samples in near_level.items()
+                for alarm in register.absorb(box, level, _unexcused(overlay, box, level, samples))
             ]
+            with self._store.write() as connection:
+                connection.execute(tables.alarm_queue.delete().where(_queue.id.in_(turn)))
+                # So that the page for a leak that arrives late says that it is over.
+                for alarm, measured in self._ended(connection, grown, now_ms).items():
+                    register.end(alarm, measured=measured)
+
+    def end_passed(self, now_ms: int) -> None:
+        """End the alarms whose gas has passed, and look again for ends that were not measured."""
+        unknown = (
+            ~_found.active & _found.end_measured.is_not(True) & (_found.touched_ms > now_ms - _BACKLOG_MS)
         )
-        wet = flags.fillna(0).astype(np.int64) & int(Flag.NEAR_CONDENSATION) != 0
-        leaks = []
-        for alarm in alarms:
-            level = self._settings.level_of(alarm.subject, quantity, alarm.level, alarm.unit)
-            try:
-                size = level.in_unit(store.units.all()[quantity], store.celsius) if level else None
-            except VocsenseError:
-                size = None
-            if level is None or size is None:
-                continue
-            box = alarm.subject
-            own = values[box].where(minutes < alarm.last_ms).to_numpy(float)
-            beside = [other for other in around[box] if values[other].notna().any()][:_NEIGHBOURS]
-            if damp.stands_out(own, values[beside].to_numpy(float), wet[beside].to_numpy(bool), size):
-                confirm(alarm, level, "The air is damp, but it stands far above its neighbours.")
-            elif box in vanes:
-                windy = direction[vanes[box]].where(~(speed[vanes[box]] < 0.5)).to_numpy(float)
-                if (bearing := damp.follows_wind(own, windy, size)) is not None:
-                    confirm(
-                        alarm, level, f"The air is damp, but it comes and goes with wind from {bearing:.0f}°."
-                    )
-            if not alarm.damp:
-                leaks.append(alarm)
-        return leaks
+        spent = _found.incident.is_(None), _found.touched_ms < now_ms - _LOST_MS
+        with self._store.read() as connection:  # one view, so that no reading is seen before it is judged
+            raised = _found.kind == "level", _found.incident.is_not(None)
+            alarms = find_alarms(connection, *raised, _found.active | unknown)
+            self._looked_ms = {alarm.id: self._looked_ms.get(alarm.id, 0) for alarm in alarms}
+            ended = self._ended(connection, alarms, now_ms)
+            any_spent = connection.scalar(select(_found.id).where(*spent).limit(1)) is not None
+        news = {a.id: measured for a, measured in ended.items() if a.active or measured != a.end_measured}
+        if news:
+            which = _known.id.in_(select(_found.incident).where(_found.id.in_(news)))
+            with registering(self._store, self._settings, now_ms, which) as register:
+                for alarm in register.alarms:
+                    if alarm.id in news:
+                        register.end(alarm, measured=news[alarm.id])
+        if any_spent:
+            with self._store.write() as connection:
+                connection.execute(tables.alarms.delete().where(*spent))
+
+    def _ended(self, connection: Connection, alarms: list[Alarm], now_ms: int) -> dict[Alarm, bool]:
+        """Those that are over, each with whether its end was measured."""
+        quiet = [alarm for alarm in alarms if alarm.last_ms + self._settings.hold_ms <= now_ms]
+        waiting = set(connection.scalars(select(_queue.box).distinct())) if quiet else set()
+        quiet = [alarm for alarm in quiet if alarm.subject not in waiting]
+        quiet.sort(key=lambda alarm: (not alarm.active, self._looked_ms.get(alarm.id, 0)))
+        active = sum(alarm.active for alarm in quiet)
+        ended = {}
+        for alarm in quiet[: min(active + 5, _MOST_CHECKED)]:
+            self._looked_ms[alarm.id] = now_ms
+            passed, measured = ending(alarm, self._usable_after(alarm, now_ms), self._settings.hold_ms)
+            if passed or not alarm.active or now_ms - alarm.touched_ms >= _LOST_MS:
+                ended[alarm] = measured and passed
+        return ended
+
+    def _usable_after(self, alarm: Alarm, now_ms: int) -> list[int]:
+        """The first and last moments of usable readings, just after its gas and lately."""
+        box, first_ms, times = alarm.subject, alarm.last_ms, []
+        soon_ms = first_ms + self._settings.hold_ms + HOUR_MS
+        for start_ms, end_ms in (first_ms, soon_ms), (max(soon_ms, now_ms - HOUR_MS), now_ms + HOUR_MS):
+            for block in self._store.readings.blocks(box, start_ms, end_ms) if start_ms < end_ms else ():
+                if (column := block.column(alarm.quantity)) is not None:
+                    usable = np.isfinite(block.values[:, column]) & (block.flags[:, column] & _BARRED == 0)
+                    starts = block.time_ms[usable]
+                    times += [*starts.tolist(), *(starts + block.layout.period_ms - 1).tolist()]
+        if not times and first_ms % HOUR_MS == 0:  # a station has only imported hours
+            hours = self._store.means.hours(first_ms, now_ms, [alarm.quantity], [box])
+            starts = hours.loc[hours["imported"] & hours["partial"].notna(), "time_ms"].to_numpy()
+            times = [*starts.tolist(), *(starts + HOUR_MS - 1).tolist()]
+        return times
+
+
+def _unexcused(overlay: Overlay, box: str, level: Level, samples: list[Sample]) -> list[Sample]:
+    """Without those set aside by an operator or taken away from the field, unless they are at the rail."""
+    if box not in overlay.marks:
+        return samples
+    flags = overlay.flags(box, level.quantity, np.array([sample.time_ms for sample in samples]), 1)
+    return [
+        s for s, mask in zip(samples, flags.tolist(), strict=True) if may_alarm(mask | s.at_least * _AT_LEAST)
+    ]

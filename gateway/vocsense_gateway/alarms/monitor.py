@@ -7,14 +7,14 @@ from sqlalchemy import Connection, select
 
 from vocsense_core.records import Record, Routine
 from vocsense_gateway.alarms import levels
-from vocsense_gateway.alarms.incidents import writing_incidents
 from vocsense_gateway.alarms.level_filter import LevelFilter
+from vocsense_gateway.alarms.storage import OPEN, registering
 from vocsense_gateway.config.alarms import AlarmSettings
 from vocsense_gateway.ingest.writer import Fresh
 from vocsense_gateway.store import tables
 from vocsense_gateway.store.store import Store
 
-_CLEAR_MS, _DAMP_MS = 5000, 10_000  # between looks, as each reads the store
+_LOOK_MS = 5000  # between looks for ends and for what is due, as each reads the store
 
 
 class LevelMonitor:
@@ -25,7 +25,7 @@ class LevelMonitor:
         self._filter, self._levels = LevelFilter(settings, store), levels.Levels(store, settings)
         self.readings_queued, self.routine_stored = threading.Event(), threading.Event()
         self._queued = False
-        self._cleared_ms = self._compared_ms = 0
+        self._looked_ms = 0
 
     def observe(self, connection: Connection, fresh: Fresh) -> None:
         if near_level := self._filter(fresh):
@@ -41,24 +41,16 @@ class LevelMonitor:
 
     def judge(self, now_ms: int) -> bool:
         """Judge some of the queue, and then let time pass. Returns whether more of it waits."""
-        rows = self._levels.judge_queue(now_ms)
-        if rows == levels.ROWS:
-            return True
-        if abs(now_ms - self._cleared_ms) >= (
-            _CLEAR_MS / 5 if rows else _CLEAR_MS
-        ):  # backlog may be over already
-            self._cleared_ms = now_ms
-            self._levels.clear(now_ms)
+        more = self._levels.judge_queue(now_ms)
+        if abs(now_ms - self._looked_ms) >= _LOOK_MS:
+            self._looked_ms = now_ms
+            self._levels.end_passed(now_ms)
             self._pass_time(now_ms)
-        if abs(now_ms - self._compared_ms) >= _DAMP_MS:
-            self._compared_ms = now_ms
-            self._levels.promote(now_ms)
-        return False
+        return more
 
     def _pass_time(self, now_ms: int) -> None:
         with self._store.read() as connection:
-            any_open = select(tables.incidents.c.id).where(tables.incidents.c.closed_ms.is_(None))
-            if connection.scalar(any_open.limit(1)) is None:
+            if connection.scalar(select(tables.incidents.c.id).where(OPEN).limit(1)) is None:
                 return
-        with writing_incidents(self._store, self._settings, now_ms) as writer:
-            writer.pass_time()
+        with registering(self._store, self._settings, now_ms, OPEN) as register:
+            register.pass_time()

@@ -1,12 +1,15 @@
 """Incidents as the dashboard, the API and the report show them. Times are UTC milliseconds."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, case, func, or_, select
+from sqlalchemy import ColumnElement, or_, select
 
 from vocsense_core.units import split_unit
-from vocsense_gateway.alarms import incidents, lifecycle
+from vocsense_gateway.alarms import storage
+from vocsense_gateway.alarms.rules import incidents, messages
+from vocsense_gateway.alarms.rules.incidents import Scope
 from vocsense_gateway.config.alarms import RANK, Priority
 from vocsense_gateway.store import tables
 from vocsense_gateway.store.store import Store
@@ -28,6 +31,8 @@ class Incident:
     boxes: list[str]  # or whatever else it is about, such as a grid or a route
     start_ms: int
     end_ms: int | None  # None while it goes on
+    last_ms: int  # when its gas was last seen
+    end_measured: bool | None  # False where a box lost sight of the gas, so that it may have ended later
     opened_ms: int
     peak: float | None
     at_least: bool  # a sensor was at the top of its range
@@ -37,6 +42,7 @@ class Incident:
     acknowledged_by: str | None
     acknowledged_ms: int | None
     shelved_until_ms: int | None
+    scope: Scope  # give it as `seen` with an answer, which then covers no more than this
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +55,7 @@ class Alarm:
     active: bool
     start_ms: int
     last_ms: int
+    end_measured: bool | None
     peak: float | None
     at_least: bool
     level: float | None
@@ -68,6 +75,7 @@ class Step:
 @dataclass(frozen=True, slots=True)
 class Delivery:
     route: str
+    recipient: str
     event: str
     queued_ms: int
     sent_ms: int | None
@@ -102,14 +110,14 @@ def incidents_during(store: Store, start_ms: int, end_ms: int) -> list[Incident]
 def incident(store: Store, number: int) -> Detail:
     line, sent = tables.timeline.c, tables.deliveries.c
     with store.read() as connection:
-        incidents.one_incident(connection, number)
+        storage.one_incident(connection, number)
         steps = select(*(line[name] for name in Step.__slots__)).where(line.incident == number)
-        messages = select(*(sent[name] for name in Delivery.__slots__)).where(sent.incident == number)
+        deliveries = select(*(sent[name] for name in Delivery.__slots__)).where(sent.incident == number)
         return Detail(
             _incidents(store, _known.id == number)[0],
             _alarms(store, _found.incident == number)[:_MOST_ALARMS],
             [Step(*row) for row in connection.execute(steps.order_by(line.id))],
-            [Delivery(*row) for row in connection.execute(messages.order_by(sent.id))],
+            [Delivery(*row) for row in connection.execute(deliveries.order_by(sent.id))],
         )
 
 
@@ -121,15 +129,15 @@ def active_alarms(store: Store) -> dict[str, list[Alarm]]:
     return found
 
 
-def alarms_during(store: Store, kind: str, start_ms: int, end_ms: int) -> list[Alarm]:
+def alarms_during(store: Store, kinds: Collection[str], start_ms: int, end_ms: int) -> list[Alarm]:
     during = _found.start_ms < end_ms, or_(_found.active, _found.last_ms > start_ms)
-    return sorted(_alarms(store, _found.kind == kind, *during), key=lambda one: one.start_ms)
+    return sorted(_alarms(store, _found.kind.in_(kinds), *during), key=lambda one: one.start_ms)
 
 
 def _alarms(store: Store, *where: ColumnElement[bool]) -> list[Alarm]:
     shared = [name for name in Alarm.__slots__ if name not in ("box", "unit", "gas")]
     with store.read() as connection:
-        found = incidents.worst_first(incidents.find_alarms(connection, _found.incident.is_not(None), *where))
+        found = messages.worst_first(storage.find_alarms(connection, _found.incident.is_not(None), *where))
     return [
         Alarm(box=one.subject, **_unit(one.unit), **{name: getattr(one, name) for name in shared})
         for one in found
@@ -137,28 +145,21 @@ def _alarms(store: Store, *where: ColumnElement[bool]) -> list[Alarm]:
 
 
 def _incidents(store: Store, *where: ColumnElement[bool], limit: int | None = None) -> list[Incident]:
-    shared = [
-        name for name in Incident.__slots__ if name not in ("state", "boxes", "at_least", "unit", "gas")
-    ]
+    own = ("state", "boxes", "at_least", "unit", "gas", "scope", "end_measured")
+    shared = [name for name in Incident.__slots__ if name not in own]
     with store.read() as connection:
-        found = incidents.find_incidents(connection, *where, limit=limit)
-        boxes: dict[int, list[str]] = {one.id: [] for one in found}
-        railed = set()
-        members = (
-            select(_found.incident, _found.subject, func.max(case((_found.at_least, 1), else_=0)))
-            .where(_found.incident.in_(select(_known.id).where(*where, _known.id >= min(boxes, default=0))))
-            .group_by(_found.incident, _found.subject)
-            .order_by(func.coalesce(func.max(_found.peak), 0).desc(), _found.subject)
-        )
-        for number, subject, at_least in connection.execute(members) if found else ():
-            boxes[number].append(subject)
-            if at_least:
-                railed.add(number)
+        found = storage.find_incidents(connection, *where, limit=limit)
     return [
         Incident(
             state=_state(one),
-            boxes=boxes[one.id],
-            at_least=one.id in railed,
+            boxes=list(
+                dict.fromkeys(
+                    a.subject for a in sorted(one.alarms, key=lambda a: (-(a.peak or 0), a.subject))
+                )
+            ),
+            at_least=any(alarm.at_least for alarm in one.alarms),
+            scope=one.scope(store.celsius),
+            end_measured=None if one.end_ms is None else one.end_measured,
             **_unit(one.unit),
             **{name: getattr(one, name) for name in shared},
         )
@@ -170,9 +171,7 @@ def _unit(unit: str) -> dict[str, Any]:
     return dict(zip(("unit", "gas"), split_unit(unit), strict=True))
 
 
-def _state(one: lifecycle.Incident) -> State:
+def _state(one: incidents.Incident) -> State:
     if one.closed_ms is not None:
         return "past" if one.past else "closed"
-    if one.shelved_until_ms is not None:
-        return "shelved"
-    return "unacknowledged" if one.acknowledged_ms is None else "acknowledged"
+    return one.answer or "unacknowledged"

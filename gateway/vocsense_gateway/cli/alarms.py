@@ -13,8 +13,8 @@ from vocsense_gateway.cli.options import site_argument, who
 @site_argument
 @click.option("--route", "names", multiple=True, help="Only this route. Default: all, escalations too.")
 def test_alarm(folder: Path, names: tuple[str, ...]) -> None:
-    """Send a test message by every alarm route, and say which took it."""
-    from vocsense_gateway.alarms.route_test import try_routes
+    """Send a test page by every alarm route, and say which took it."""
+    from vocsense_gateway.alarms.delivery.route_test import try_routes
     from vocsense_gateway.config.alarms import NO_LEVEL, NO_ROUTE
     from vocsense_gateway.site import Site
 

@@ -12,9 +12,10 @@ from msgspec.structs import force_setattr, replace
 from vocsense_core.errors import VocsenseError
 from vocsense_core.settings import Settings
 from vocsense_core.times import DAY_S, MINUTE_MS
-from vocsense_core.units import as_gas, conversion, known_unit, like, split_unit
+from vocsense_core.units import PPB, VOC, as_gas, conversion, known_unit, like, split_unit
 
 Priority = Literal["low", "medium", "high"]
+Chat = Literal["slack", "teams", "google-chat", "mattermost", "discord"]
 RANK: dict[str, int] = {"low": 0, "medium": 1, "high": 2}
 MQTT_ROUTE = "mqtt"
 # Stands in where no level for VOC pages at once: no value reaches it, but a PID at its rail passes any level.
@@ -23,9 +24,11 @@ RAIL_LEVEL = 1e30
 _Positive = Annotated[float, Meta(gt=0, le=1e9)]
 _NotNegative = Annotated[float, Meta(ge=0, le=1e9)]
 
+_DEFAULT_PPB = 5000
+
 NO_LEVEL = (
-    "No alarm level is set, so only a PID at the top of its range raises a leak alarm: "
-    "add [[alarms.levels]] to gateway.toml."
+    f"No alarm level is set, so only {_DEFAULT_PPB:,} ppb of total VOC or a PID at the top of its range "
+    "raises a leak alarm: add [[alarms.levels]] to gateway.toml."
 )
 NO_ROUTE = "No alarm route is set, so alarms wake nobody: add [[alarms.routes]] to gateway.toml."
 
@@ -70,11 +73,16 @@ class Level(Settings, frozen=True):
         )
 
 
+# For a box that no level for total VOC covers: far above ambient air, and above what damp air explains.
+DEFAULT_LEVEL = Level(quantity=VOC, level=_DEFAULT_PPB, unit=PPB)
+
+
 class Route(Settings, frozen=True):
     name: Annotated[str, Meta(min_length=1, max_length=64)]
     url: str
     priority: Priority = "medium"  # the lowest that it takes
     after_minutes: _NotNegative = 0.0  # an escalation: told only of what stays unacknowledged this long
+    service: Chat | Literal["webhook"] | None = None  # behind an http address; told from it unless given
 
     def __post_init__(self) -> None:
         if "://" not in self.url:
@@ -86,8 +94,9 @@ class AlarmSettings(Settings, frozen=True):
     routes: tuple[Route, ...] = ()
     clear_minutes: _Positive = 5.0
     repeat_minutes: _Positive = 15.0
-    late_hours: _Positive = 12.0
+    late_hours: _Positive = 720.0
     silent_minutes: _Positive = 30.0
+    station_silent_hours: _Positive = 36.0  # a feed may bring each day's file the next morning
     longest_shelf_hours: _Positive = 24.0
     plume_km: _Positive = 5.0
     damp_limit_ppb: _Positive = 3000.0  # about 100 mV from a MiniPID 2 PPB
@@ -111,6 +120,10 @@ class AlarmSettings(Settings, frozen=True):
     def hold_ms(self) -> int:
         return round(self.clear_minutes * MINUTE_MS)
 
+    def levels_at(self, box: str, quantity: str) -> list[Level]:
+        own = [level for level in self.levels if level.quantity == quantity and level.covers(box)]
+        return own or ([DEFAULT_LEVEL] if quantity == VOC else [])
+
     def levels_in(self, quantity: str, unit: str, celsius: float) -> list[tuple[float, Level]]:
         """The quantity's levels, lowest first, each with its value in `unit`.
 
@@ -128,13 +141,8 @@ class AlarmSettings(Settings, frozen=True):
 
     def level_of(self, box: str, quantity: str, value: float | None, unit: str) -> Level | None:
         """The level behind an alarm, in the alarm's unit, which names the gas."""
-        for one in self.levels:
-            same = (one.quantity, one.level, split_unit(one.unit)[0]) == (
-                quantity,
-                value,
-                split_unit(unit)[0],
-            )
-            if same and one.covers(box):
+        for one in self.levels_at(box, quantity):
+            if (one.level, split_unit(one.unit)[0]) == (value, split_unit(unit)[0]):
                 return replace(one, unit=unit)
         return None
 
@@ -147,8 +155,9 @@ TEMPLATE = """\
 [alarms]
 # clear_minutes = 5          # this long below `clear` ends a level alarm
 # repeat_minutes = 15        # a high-priority incident repeats until it is acknowledged
-# late_hours = 12            # a leak that ended longer ago than this is recorded, and pages nobody
+# late_hours = 720           # a leak that ended longer ago than this is recorded, and pages nobody
 # silent_minutes = 30        # a box unheard for this long is silent
+# station_silent_hours = 36  # and an imported station whose newest hour is this old
 # longest_shelf_hours = 24
 # plume_km = 5               # boxes this close share an incident
 # damp_limit_ppb = 3000      # a reading above this is never put down to damp air
@@ -157,7 +166,7 @@ TEMPLATE = """\
 # source_quantity = "voc"    # what polar plots and the source area describe
 # wind_from = { box-2 = "mast-1" }   # a box with no wind sensor otherwise takes the nearest one
 
-# NO LEVEL IS SET until you add one: the right one depends on your compounds and your permit.
+# ADD A LEVEL: the right one depends on your compounds and your permit. Until then, 5,000 ppb pages.
 # [[alarms.levels]]
 # quantity = "voc"
 # level = 500
@@ -170,7 +179,7 @@ TEMPLATE = """\
 # NOBODY IS WOKEN until you add a route. Prove it with `vocsense gateway test-alarm`.
 # [[alarms.routes]]
 # name = "duty"
-# url = "https://pager.example.org/hook"    # a webhook, or any Apprise address
+# url = "https://pager.example.org/hook"    # a webhook, a chat service's address, or any Apprise address
 # priority = "medium"        # the lowest that it takes
 #
 # [[alarms.routes]]

@@ -35,7 +35,9 @@ class BoxCache:
     streams: dict[int, Ranges] = field(default_factory=dict)  # the sequence numbers received
     shapes: dict[int, Shape] = field(default_factory=dict)
     offsets_ms: dict[int, int] = field(default_factory=dict)  # by boot: UTC less uptime, from its anchor
-    reckoned_ms: dict[int, int] = field(default_factory=dict)  # the same, from arrivals
+    reckoned_ms: dict[int, int] = field(
+        default_factory=dict
+    )  # the same from arrivals; by ~boot, for a clock ahead
     health: tuple[int, int, int] = (0, -1, -1)  # stream, sequence number and time of the stored report
 
     def trim(self) -> None:

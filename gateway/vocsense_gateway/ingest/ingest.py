@@ -36,7 +36,7 @@ class Observer(Protocol):
     def observe(self, connection: Connection, fresh: Fresh) -> None:
         """Sees each new reading once, inside the transaction that stores it, so a crash loses neither.
 
-        One that no anchor has dated yet has `clock_trusted` off, and a time reckoned from its arrival.
+        One that is undated, or dated too far ahead to be stored, has a time reckoned from its arrival.
         """
 
     def committed(self, records: Sequence[tuple[str, Record]]) -> None:
@@ -167,7 +167,7 @@ class Ingest:
                 if row.whole:
                     self.take([(topics.records(row.box), row.data)])
                     continue
-                writer = RecordWriter(self._store, connection)
+                writer = RecordWriter(self._store, connection, arriving=False)
                 self._boxes.update(load_boxes(connection, [row.box]))
                 try:
                     records = wire.decode_records(row.data)

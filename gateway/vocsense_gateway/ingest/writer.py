@@ -2,7 +2,7 @@
 
 A reading with a known layout and a trusted time goes to `arrivals`. One that lacks either is parked, and
 moves on when its layout or its boot's anchor comes. A record that breaks a limit is set aside with the
-reason. `fresh` gathers each reading once for the alarms, undated ones too.
+reason. `fresh` gathers each reading once for the alarms, those with a wrong time too.
 """
 
 import hashlib
@@ -28,12 +28,15 @@ from vocsense_gateway.store.store import Store
 
 Fresh = Sequence[tuple[Layout, Sequence[Reading]]]
 replace = msgspec.structs.replace
+_AHEAD = "Its time"  # how `limits.in_future` begins
+_UNDATED_ROUTINES = 1000  # how many of a box's last ones an anchor can date
 
 
 class RecordWriter:
     """Give it records, then `finish`. Readings wait for that, as their layout may follow them."""
 
-    def __init__(self, store: Store, connection: Connection) -> None:
+    def __init__(self, store: Store, connection: Connection, *, arriving: bool = True) -> None:
+        self._arriving = arriving  # False for records that came earlier
         self.now_ms = store.now_ms()
         self.fresh: list[tuple[Layout, list[Reading]]] = []  # for alarms
         self.records: list[tuple[str, Record]] = []
@@ -43,6 +46,7 @@ class RecordWriter:
         self._readings: dict[str, tuple[BoxCache, list[Reading]]] = {}
         self._new_layouts: list[tuple[BoxCache, int]] = []
         self._new_anchors: list[tuple[BoxCache, int]] = []
+        self._routines: dict[str, dict[Routine, None]] = {}
         self._units: dict[str, str] = {}
         self._adopted: set[tuple[str, str]] = set()
         self._health: dict[str, tuple[Any, ...]] = {}
@@ -127,11 +131,7 @@ class RecordWriter:
         elif isinstance(record, Routine):
             if not record.clock_trusted:
                 record = _dated_routine(record, box.offset_ms(self._connection, record.boot))
-            # After a power cut a box may tell of one routine twice.
-            stored = [filed.record for filed in self._store.records.find(Routine, box.name)]
-            stored += [r for name, r in self.records if name == box.name and isinstance(r, Routine)]
-            if record not in stored:
-                self._add_record(box.name, record, record.end_ms)
+            self._routines.setdefault(box.name, {})[record] = None
         else:
             self._add_record(box.name, record, record.end_ms if isinstance(record, Gap) else record.time_ms)
 
@@ -142,13 +142,20 @@ class RecordWriter:
 
     def finish(self) -> None:
         connection, parked = self._connection, tables.parked
+        for name, routines in self._routines.items():
+            # After a power cut a box may tell of one routine twice.
+            stored = self._store.records.routines_ending(name, {routine.end_ms for routine in routines})
+            for routine in routines:
+                if encode_record(routine) not in stored:
+                    self._add_record(name, routine, routine.end_ms)
         insert_rows(connection, tables.records, self._rows.pop(tables.records, []))
         waiting = self._with_parked([box.name for box, _ in self._new_layouts + self._new_anchors])
         for box, layout in self._new_layouts:
             if box.name in waiting:
                 self._add_readings(box, self._unpark(box, parked.c.layout == layout), observed=False)
+        for box in {box.name: box for box, _ in self._new_anchors}.values():
+            self._date_routines(box)
         for box, boot in self._new_anchors:
-            self._date_routines(box, boot)
             if box.name in waiting:
                 self._add_readings(box, self._unpark(box, parked.c.boot == boot), observed=True)
         for box, readings in self._readings.values():
@@ -174,10 +181,11 @@ class RecordWriter:
         )
         return [reading for data in found for reading in decode_readings(data)]
 
-    def _date_routines(self, box: BoxCache, boot: int) -> None:
-        for filed in self._store.records.find(Routine, box.name):
-            if filed.record.boot == boot and not filed.record.clock_trusted:
-                routine = _dated_routine(filed.record, box.offsets_ms[boot])
+    def _date_routines(self, box: BoxCache) -> None:
+        boots = {boot for other, boot in self._new_anchors if other is box}
+        for filed in self._store.records.find(Routine, box.name, limit=_UNDATED_ROUTINES, by_arrival=True):
+            if filed.record.boot in boots and not filed.record.clock_trusted:
+                routine = _dated_routine(filed.record, box.offsets_ms[filed.record.boot])
                 change = tables.records.update().where(tables.records.c.id == filed.id)
                 self._connection.execute(change.values(time_ms=routine.end_ms, record=encode_record(routine)))
 
@@ -223,7 +231,7 @@ class RecordWriter:
                 reading = _dated_reading(reading, offset_ms)
             if reason := self._fault(reading, shape):
                 # One row for a run of readings from the future, whose reasons differ only in the time.
-                refused[reason[:9] if reason.startswith("Its time") else reason].append((reason, received))
+                refused[_AHEAD if reason.startswith(_AHEAD) else reason].append((reason, received))
             elif shape and reading.clock_trusted:
                 good.append(reading)
             else:
@@ -234,7 +242,9 @@ class RecordWriter:
             last_ms = max(reading.time_ms for reading in group)
             self._rows[tables.parked].append((box.name, last_ms, layout, boot, encode_readings(group)))
         if not observed:
-            self._observe_undated(box, [r for group in parked.values() for r in group if shapes[r.layout]])
+            undated = [r for group in parked.values() for r in group if shapes[r.layout]]
+            ahead = [r for _, r in refused[_AHEAD] if self._arriving and not _misfit(r, shapes[r.layout])]
+            self._observe_misdated(box, undated + [r for r in ahead if shapes[r.layout]])
         return good
 
     def _fault(self, reading: Reading, shape: Shape | None) -> str:
@@ -244,27 +254,39 @@ class RecordWriter:
             return limits.out_of_range("Reading")
         if reading.clock_trusted and reading.time_ms > self.now_ms + limits.FUTURE_MS:
             return limits.in_future(reading.time_ms, self.now_ms)
-        if shape is None:
-            oversized = len(reading.numbers) + len(reading.flags) > limits.MAX_READING_BYTES
-            return "The reading is larger than any layout allows." if oversized else ""
-        if shape.layout is None:
-            return "The reading's layout was set aside."
-        if len(reading.numbers) != shape.numbers_bytes or len(reading.flags) not in (0, shape.flags_bytes):
-            return (
-                f"The reading does not fit its layout, which has {shape.numbers_bytes} bytes of numbers "
-                f"and {shape.flags_bytes} of flags."
-            )
-        return ""
+        return _misfit(reading, shape)
 
-    def _observe_undated(self, box: BoxCache, readings: list[Reading]) -> None:
-        """A leak must page even if the box thinks it is last year: take its newest reading as current."""
-        for reading in readings:
-            latest_ms = self.now_ms - reading.uptime_ms
-            box.reckoned_ms[reading.boot] = min(box.reckoned_ms.get(reading.boot, latest_ms), latest_ms)
+    def _observe_misdated(self, box: BoxCache, readings: list[Reading]) -> None:
+        """A leak must page whatever the box thinks the time is: take its newest reading as current."""
+
+        def clock(reading: Reading) -> tuple[int, int]:
+            return (
+                (~reading.boot, reading.time_ms)
+                if reading.clock_trusted
+                else (reading.boot, reading.uptime_ms)
+            )
+
+        for name, time_ms in map(clock, readings):
+            box.reckoned_ms[name] = min(box.reckoned_ms.get(name, END_MS), self.now_ms - time_ms)
         groups = defaultdict(list)
-        for r in readings:
-            groups[r.layout].append(replace(r, time_ms=r.uptime_ms + box.reckoned_ms[r.boot]))
+        for reading in readings:
+            name, time_ms = clock(reading)
+            groups[reading.layout].append(replace(reading, time_ms=time_ms + box.reckoned_ms[name]))
         self.fresh += [(box.shapes[layout].layout, group) for layout, group in groups.items()]  # type: ignore[misc]
+
+
+def _misfit(reading: Reading, shape: Shape | None) -> str:
+    if shape is None:
+        oversized = len(reading.numbers) + len(reading.flags) > limits.MAX_READING_BYTES
+        return "The reading is larger than any layout allows." if oversized else ""
+    if shape.layout is None:
+        return "The reading's layout was set aside."
+    if len(reading.numbers) != shape.numbers_bytes or len(reading.flags) not in (0, shape.flags_bytes):
+        return (
+            f"The reading does not fit its layout, which has {shape.numbers_bytes} bytes of numbers "
+            f"and {shape.flags_bytes} of flags."
+        )
+    return ""
 
 
 def _dated_reading(reading: Reading, offset_ms: int) -> Reading:

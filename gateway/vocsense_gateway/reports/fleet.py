@@ -6,8 +6,9 @@ from typing import Literal, get_args
 
 from vocsense_core.times import HOUR_S
 from vocsense_gateway.alarms import queries as alarms
-from vocsense_gateway.alarms.messages import CONDITIONS
-from vocsense_gateway.health.status import BoxStatus, Severity, assess
+from vocsense_gateway.alarms.rules.messages import CONDITIONS
+from vocsense_gateway.health.findings import BoxStatus, Severity
+from vocsense_gateway.health.status import assess
 from vocsense_gateway.reports.latest import Latest, latest_reading
 from vocsense_gateway.reports.numbers import seconds
 from vocsense_gateway.site import Site
@@ -59,6 +60,7 @@ class Box:
     latest: Latest | None
     health: Report | None
     drift: list[str]
+    watch: dict[str, str]  # for each quantity that has a level: "watching", or why not
 
     @property
     def in_service(self) -> bool:
@@ -100,7 +102,7 @@ def _described(store: Store, statuses: Iterable[BoxStatus]) -> list[Box]:
         drifts = [alarm for alarm in active.get(box.name, ()) if alarm.kind in _DRIFTS]
         concerns = [Concern(one.severity, one.topic, one.summary) for one in box.findings]
         state: State
-        if box.service == "box":
+        if box.service == "box" or concerns:
             concerns += dict.fromkeys(Concern("warning", "drift", CONDITIONS[one.kind][1]) for one in drifts)
             concerns.sort(key=lambda concern: concern.severity != "alarm")
             state = concerns[0].severity if concerns else "ok"
@@ -110,7 +112,18 @@ def _described(store: Store, statuses: Iterable[BoxStatus]) -> list[Box]:
         place, away = Place(where[1], where[0]) if where else None, bool(box.place and box.place.away)
         latest, heard = latest_reading(store, box, units), seconds(box.heard_ms)
         boxes.append(
-            Box(box.name, state, concerns, place, away, heard, latest, _report(box), [d.text for d in drifts])
+            Box(
+                box.name,
+                state,
+                concerns,
+                place,
+                away,
+                heard,
+                latest,
+                _report(box),
+                [d.text for d in drifts],
+                box.watch(),
+            )
         )
     return boxes
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vocsense_core.flags import AT_LEAST, Use, barred_from, flag_names
-from vocsense_gateway.health.status import BoxStatus
+from vocsense_gateway.health.findings import BoxStatus
 from vocsense_gateway.reports.numbers import number
 from vocsense_gateway.store.store import Store
 

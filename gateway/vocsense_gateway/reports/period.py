@@ -28,6 +28,7 @@ from vocsense_gateway.store.store import Store
 
 LONGEST_DAYS = 366
 MOST_BOXES = 500
+_ENDS = {True: "measured", False: "not measured", None: "not recorded"}
 _MOST_ROWS = 5000  # of one table
 _MOST_POLAR_BOXES = 50
 _AT_ONCE = 25  # boxes in memory
@@ -101,12 +102,15 @@ class _Writer:
             one for one in queries.incidents_during(self._store, *self._period) if self._ours(one.boxes)
         ]
         alarms = [
-            one for one in queries.alarms_during(self._store, "level", *self._period) if self._ours([one.box])
+            one
+            for one in queries.alarms_during(self._store, ["level"], *self._period)
+            if self._ours([one.box])
         ]
         self._summary(covered_frame, outages, incidents, alarms)
         for quantity in self._watched:
             self._chart(quantity, hourly[hourly["quantity"] == quantity])
         self._exceedances(alarms, hourly)
+        self._unwatched()
         self._incidents(incidents)
         if self._watched and len(self._boxes) <= _MOST_POLAR_BOXES:
             start_ms = max(self._period[0], until_ms - LONGEST_DAYS * DAY_MS)
@@ -210,6 +214,7 @@ class _Writer:
                 + (f" {amount(one.level)} {as_gas(one.unit, one.gas)}" if one.level else ", top of range"),
                 "From": self._when(one.start_ms),
                 "Minutes": round((one.last_ms - one.start_ms) / MINUTE_MS, 1),
+                "End": "going on" if one.active else _ENDS[one.end_measured],
                 "Peak": f"{'≥ ' if one.at_least else ''}{amount(one.peak or 0)} {one.unit}",
                 "Priority": one.priority,
                 "Incident": one.incident,
@@ -232,6 +237,22 @@ class _Writer:
         if above:
             self._report.text("Hourly means above the levels now set, imported ones included:")
             self._table(above)
+
+    def _unwatched(self) -> None:
+        alarms = queries.alarms_during(self._store, ["silent", "fault", "blind", "unwatched"], *self._period)
+        self._report.heading("Not watching")
+        rows: list[dict[str, object]] = [
+            {
+                "Box": one.box,
+                "Alarm raised": self._when(one.start_ms),
+                "Until": "going on" if one.active else self._when(one.last_ms),
+                "Reason": one.text,
+                "Incident": one.incident,
+            }
+            for one in alarms
+            if self._ours([one.box])
+        ]
+        self._table(rows, "No box raised an alarm for not watching.")
 
     def _incidents(self, incidents: list[queries.Incident]) -> None:
         rows: list[dict[str, object]] = []

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from vocsense_core.times import HOUR_S, to_datetime
 from vocsense_core.units import like
 from vocsense_gateway.alarms import conditions
-from vocsense_gateway.alarms.conditions import Findings
+from vocsense_gateway.alarms.rules.register import Findings
 from vocsense_gateway.forecasts.latest import latest_forecast
 from vocsense_gateway.maps.queries import newest_aggregation
 from vocsense_gateway.site import Site

@@ -5,14 +5,17 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Self
 
 from vocsense_core.errors import VocsenseError
+from vocsense_gateway.alarms.delivery.outage import OutagePager
 from vocsense_gateway.ingest.ingest import Message
 from vocsense_gateway.runtime.leader import Leader
+from vocsense_gateway.runtime.presence import SecondGateway
+from vocsense_gateway.runtime.scheduler import Job, Scheduler
 from vocsense_gateway.site import Site
-from vocsense_gateway.store.database import LeaseLost
+from vocsense_gateway.store.database import LeaseLost, StoreUnavailable
 from vocsense_gateway.store.lease import LEASE_S, Lease
 
 _log = logging.getLogger(__name__)
@@ -49,7 +52,10 @@ class Gateway:
         self._ticking = ticking
         self._counts = Counter(dict.fromkeys(_COUNTS, 0))
         self._leader: Leader | None = None
-        self._fault = ""
+        self._fault, self._second = "", False
+        # Apart from the leader's jobs, which end when the store is lost.
+        self._watcher = Scheduler(lambda: round(clock() * 1000), simulated=not ticking)
+        self._outages = OutagePager(site)
         self._stepped = time.monotonic()
         self._stopping = threading.Event()
         self._parts = ExitStack()
@@ -59,8 +65,11 @@ class Gateway:
             self.store = parts.enter_context(self.site.open_store(self.clock))
             self._lease = Lease(self.store)
             parts.callback(self._stand_down)
-            if not self._take_lease():
-                _log.warning("Another gateway holds this store. This one stands by to take over.")
+            with suppress(StoreUnavailable):  # as on a full disk: it tries again, and pages meanwhile
+                if not self._take_lease():
+                    _log.warning("Another gateway holds this store. This one stands by to take over.")
+            parts.callback(self._watcher.stop)
+            self._watcher.start([Job("Outage page", "outage", self._page_outage, 2)])
             thread = threading.Thread(target=self._run, name="ingest", daemon=True)
             thread.start()
             parts.callback(self._end, thread)
@@ -102,7 +111,9 @@ class Gateway:
         while not self._stopping.is_set():
             self._stepped = now = time.monotonic()
             try:
-                if self._leader is None:
+                if self._second:
+                    self._stopping.wait(_RETRY_S)
+                elif self._leader is None:
                     if self._take_lease():
                         _log.warning("This gateway has taken over the store.")
                     else:
@@ -118,9 +129,16 @@ class Gateway:
                 if str(error) != self._fault:
                     _log.error("%s", error, exc_info=not isinstance(error, VocsenseError))
                 self._fault = str(error) or type(error).__name__
-                if self._leader is None or isinstance(error, LeaseLost):
+                self._second = isinstance(error, SecondGateway)
+                if self._leader is None or self._second or isinstance(error, LeaseLost):
                     self._stand_down()
                 self._stopping.wait(_RETRY_S)
+
+    def _page_outage(self, now_ms: int) -> None:
+        """For what the stored alarms cannot tell, because they are what has failed."""
+        leader, fault = self._leader, "" if self._second else self._fault
+        problem = fault or (leader.jobs.why_unable_to_page() if leader else "")
+        self._outages.check("disk_full" if leader and leader.jobs.disk.full else "outage", problem, now_ms)
 
     @property
     def leader(self) -> Leader:
@@ -150,4 +168,6 @@ class Gateway:
         found["leader"] = int(leader is not None)
         stalled = time.monotonic() - self._stepped >= _STALLED_S
         found["ingest_ok"] = int(not (stalled or self._fault or (leader and leader.problem)))
+        found["alone_ok"] = int(not self._second)
+        found["outage_ok"] = int(all(self._watcher.parts().values()))
         return found | (leader.vitals() if leader else {})

@@ -11,8 +11,10 @@ from vocsense_core import topics
 from vocsense_core.mqtt import Link, tls_context
 from vocsense_core.times import MINUTE_S
 from vocsense_gateway.ingest.ingest import Ingest, Message
+from vocsense_gateway.ingest.turns import Turns
 from vocsense_gateway.runtime.broker import EmbeddedBroker
 from vocsense_gateway.runtime.jobs import Jobs
+from vocsense_gateway.runtime.presence import Presence
 from vocsense_gateway.runtime.scheduler import Scheduler
 from vocsense_gateway.runtime.settings_log import log_settings
 from vocsense_gateway.site import Site
@@ -33,6 +35,7 @@ class Leader:
         self._taking = threading.Lock()
         self._revoked: set[str] = set()
         self._revocations_due = 0.0
+        self._turns, self._held = Turns(), list[Message]()
         mqtt = site.settings.mqtt
         with ExitStack() as parts:
             if mqtt.embedded:
@@ -40,23 +43,36 @@ class Leader:
                 parts.callback(broker.stop)
                 self.port = broker.port
             self.link = Link(
-                mqtt.host, self.port, "gateway", [topics.records(topics.ANY_BOX)], longest_retry_s=2
+                mqtt.host,
+                self.port,
+                "gateway",
+                [topics.records(topics.ANY_BOX), topics.GATEWAY],
+                longest_retry_s=2,
             )
             parts.callback(self.link.close)
             self._load_certificate()
+            self._presence = Presence(self.link, store, listen=not (mqtt.embedded or simulated))
             log_settings(site, store)
             self.scheduler = Scheduler(store.now_ms, simulated=simulated)
             parts.callback(self.scheduler.stop)
             self.jobs = Jobs(
-                site, store, self.link.publish, self.scheduler, lambda: self._flooded, self._hearing
+                site, store, self.link.publish, self.scheduler, lambda: self._flooded, self.why_unheard
             )
             self.ingest = Ingest(store, self.jobs.monitor, counts)
-            self.scheduler.start(self.jobs.all)
+            if not self._presence.listening:
+                self.scheduler.start(self.jobs.all)
             self.close = parts.pop_all().close
 
     def step(self) -> None:
         """Wait for messages, read until the socket runs dry, commit them together, and acknowledge."""
-        messages = self.link.pump(0.25, _COMMIT_MESSAGES)
+        arrived = self.link.pump(0 if self._turns else 0.25, _COMMIT_MESSAGES)
+        self._presence.step([payload for topic, payload in arrived if topic == topics.GATEWAY])
+        self._held += [message for message in arrived if message[0] != topics.GATEWAY]
+        if self._presence.listening:
+            return
+        if not self.scheduler.jobs:
+            self.scheduler.start(self.jobs.all)
+        messages, self._held = self._turns.take(self._held), []
         if not self.link.connected:
             self._load_certificate()  # it may have been renewed
         began = time.thread_time()
@@ -90,15 +106,22 @@ class Leader:
             "broker_connected": int(self.link.connected),
             "screening_ok": int(self.ingest.observed),
             "disk_ok": int(not disk.full),
+            "delivery_ok": int(self.jobs.delivering),
             "box_hours_waiting": sum(worker.waiting for worker in self.jobs.hour_workers),
             "job_failures_total": sum(job.failures for job in self.scheduler.jobs),
             **{f"disk_{name}": value for name, value in disk._asdict().items() if value is not None},
             **{f"{part}_ok": int(working) for part, working in self.scheduler.parts().items()},
         }
 
-    def _hearing(self) -> bool:
-        stopped = self.problem or self.jobs.disk.full or time.monotonic() - self._stepped > MINUTE_S
-        return self.link.connected and self.ingest.observed and not stopped
+    def why_unheard(self) -> str:
+        """Why new readings are not being put to the levels, or nothing while they are."""
+        if not self.link.connected:
+            return "The gateway has no connection to the MQTT broker, so no readings arrive."
+        if time.monotonic() - self._stepped > MINUTE_S:
+            return "The gateway has stopped taking readings."
+        return self.problem or (
+            "" if self.ingest.observed else "New readings cannot be checked: see the log."
+        )
 
     def _load_certificate(self) -> None:
         mqtt, folder = self._site.settings.mqtt, self._site.folder

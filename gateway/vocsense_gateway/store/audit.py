@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from vocsense_core.times import END_MS
-from vocsense_gateway.store.database import Database, insert_rows, storable
+from vocsense_gateway.store.database import Database, fetch_rows, insert_rows, storable
 from vocsense_gateway.store.tables import audit
 
 
@@ -26,6 +26,12 @@ class Audit:
         with self._db.write() as connection:
             entry = (self._db.now_ms(), *map(storable, (who, action, subject, detail)))
             insert_rows(connection, audit, [entry])
+
+    def newest(self, action: str) -> dict[str, int]:
+        """When this was last done to each subject."""
+        query = select(audit.c.subject, func.max(audit.c.time_ms)).where(audit.c.action == action)
+        with self._db.read() as connection:
+            return dict(fetch_rows(connection, query.group_by(audit.c.subject)))
 
     def entries(
         self,

@@ -41,6 +41,17 @@ class Level(_Blob):
     boxes: tuple[str, ...]
 
 
+class Scope(_Blob):
+    boxes: tuple[str, ...]
+    reading: float
+    level: float
+
+
+# Start, end, whether it was damp, and its multiple of the level, which the first release left off.
+SPAN = tuple[Any, ...]
+HEIGHT = tuple[int, float]  # a reading's end and value
+
+
 class PolarCell(Struct):
     direction: float
     speed_from: float

@@ -197,6 +197,16 @@ class Means:
             first_ms, last_ms = (self._extreme(end, 0, quantities, boxes) for end in (func.min, func.max))
         return None if first_ms is None or last_ms is None else (first_ms, last_ms + HOUR_MS)
 
+    def newest_hours(self, quantity: str, boxes: Collection[str]) -> dict[str, int]:
+        """The start of each box's last hour that has a row of the quantity."""
+        name = tables.boxes.c.name
+        last = select(func.max(hours.c.time_ms)).where(hours.c.box == name, hours.c.quantity == quantity)
+        with self._db.read() as connection:
+            queries = (select(name, last.scalar_subquery()).where(among(name, some)) for some in _some(boxes))
+            return {
+                box: ms for query in queries for box, ms in fetch_rows(connection, query) if ms is not None
+            }
+
     def lacking(self, quantity: str) -> set[str]:
         """The boxes that have means, but have never had one of this quantity."""
         own = select(hours.c.box).where(hours.c.box == tables.boxes.c.name)

@@ -2,13 +2,16 @@
 
 import zlib
 from collections.abc import Sequence
+from functools import lru_cache
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from vocsense_core.flags import Flag
+from vocsense_core.possible import possible_range
 from vocsense_core.readings import Block, unpack
-from vocsense_core.records import Layout, Reading
+from vocsense_core.records import Layout, Quantity, Reading
 
 encode_readings = msgspec.msgpack.Encoder().encode
 decode_readings = msgspec.msgpack.Decoder(list[Reading]).decode
@@ -47,6 +50,19 @@ def unpack_hour(data: bytes, layout: Layout, hour_ms: int) -> Block:
     values, uncertainties, signals = np.split(words[:, 1 + count :].view(np.float32), [count, 2 * count], 1)
     time_ms = words[:, 0].astype(np.int64) + hour_ms
     return Block(layout, time_ms, values, uncertainties, words[:, 1 : 1 + count], signals)
+
+
+def flag_impossible(block: Block) -> Block:
+    """In place, and whoever made the box: another maker's may send -9999 for no value."""
+    low, high = _possible(block.layout.quantities)
+    block.flags[(block.values < low) | (block.values > high)] |= np.uint32(Flag.OUT_OF_RANGE)
+    return block
+
+
+@lru_cache(maxsize=4096)
+def _possible(quantities: tuple[Quantity, ...]) -> NDArray[np.float32]:
+    ranges = np.array([possible_range(quantity.name, quantity.unit) for quantity in quantities], np.float32)
+    return np.nan_to_num(ranges).T  # so that infinity is beyond any range
 
 
 def block_of(layout: Layout, readings: Sequence[Reading]) -> Block:

@@ -16,7 +16,14 @@ from vocsense_core.times import DAY_MS, END_MS, HOUR_MS, hour_of
 from vocsense_gateway.store.boxes import among
 from vocsense_gateway.store.database import Database, fetch_rows
 from vocsense_gateway.store.overlays import Overlays
-from vocsense_gateway.store.packing import block_of, decode_readings, joined, rows_of, unpack_hour
+from vocsense_gateway.store.packing import (
+    block_of,
+    decode_readings,
+    flag_impossible,
+    joined,
+    rows_of,
+    unpack_hour,
+)
 from vocsense_gateway.store.tables import arrivals, boxes, last_packed, layouts, packs, parked
 
 Key = tuple[str, int]  # a box, and the id of one of its layouts
@@ -110,7 +117,7 @@ class Readings:
     def load(
         self, names: Collection[str], start_ms: int, end_ms: int, *, undated: bool = False
     ) -> dict[Key, Block]:
-        """The period's readings as received, in arrays that the caller may change."""
+        """The period's readings as received, with impossible values flagged, in arrays of their own."""
         parts: dict[Key, list[Block]] = defaultdict(list)
         loose: dict[tuple[Key, bool], list[Reading]] = defaultdict(list)
         with self._db.read() as connection:
@@ -129,7 +136,7 @@ class Readings:
                 parts[key].append(_undated(block) if waiting else block)
         found = {}
         for key, blocks in parts.items():
-            block = joined(blocks)
+            block = flag_impossible(joined(blocks))
             first, end = np.searchsorted(block.time_ms, [start_ms, end_ms])
             if end > first:
                 found[key] = rows_of(block, slice(first, end))
@@ -161,6 +168,7 @@ class Readings:
         found = {}
         for box, _, layout, data, waiting in best.values():
             block = block_of(known[box, layout], [max(decode_readings(data), key=lambda r: r.time_ms)])
+            flag_impossible(block)
             found[box] = overlay.recalibrated((box, layout), _undated(block) if waiting else block)[0]
             overlay.add_flags(found[box])
         return found

@@ -1,5 +1,6 @@
 """What boxes tell besides readings, and what was set aside."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
@@ -50,6 +51,8 @@ class Records:
         end_ms: int | None = None,
         after_id: int = 0,
         limit: int | None = None,
+        *,
+        by_arrival: bool = False,
     ) -> list[Stored[R]]:
         """Those that touch the period, oldest first; `limit` keeps the newest."""
         table = records
@@ -61,12 +64,18 @@ class Records:
         lasting = kind is Routine or kind is Gap
         if not lasting:
             query = query.where(table.c.time_ms < (end_ms or END_MS))
-        query = query.order_by(table.c.time_ms.desc(), table.c.id.desc())
+        query = query.order_by(*([] if by_arrival else [table.c.time_ms.desc()]), table.c.id.desc())
         decode = msgspec.msgpack.Decoder(kind).decode
         with self._db.read() as connection:
-            rows = fetch_rows(connection, query if lasting else query.limit(limit))
+            rows = fetch_rows(connection, query if lasting and end_ms else query.limit(limit))
         found = [Stored(row[0], row[1], row[2], row[3], decode(row[4])) for row in rows]
         return [f for f in found if getattr(f.record, "start_ms", 0) < (end_ms or END_MS)][:limit][::-1]
+
+    def routines_ending(self, box: str, times_ms: Collection[int]) -> set[bytes]:
+        """As they are stored."""
+        own = records.c.kind == Routine.__name__, records.c.box == box, records.c.time_ms.in_(times_ms)
+        with self._db.read() as connection:
+            return set(connection.scalars(select(records.c.record).where(*own)))
 
     def note(self, box: str, event: Event) -> None:
         """A line of the gateway's own in the box's history, unless it is there already."""

@@ -106,25 +106,31 @@ recalibrations = _table("recalibrations", _SERIAL, Index(None, "box", "hour_ms")
 # Alarms, so that a restart or a second gateway carries on where the first stopped
 
 # Readings near a level, written with the readings themselves and deleted once they have been judged.
-alarm_queue = _table("alarm_queue", _SERIAL, samples=LargeBinary)
+alarm_queue = _table("alarm_queue", _SERIAL, samples=LargeBinary, box=Text)
+# `over` and `recent` are arrays of `formats.SPAN` and `formats.HEIGHT`.
 alarms = _table("alarms", _SERIAL,
     Index(None, "incident"), Index(None, "subject", "last_ms"), Index(None, "active", "kind"),
     kind=Text, subject=Text, quantity=Text, priority=Text, text=Text, unit=Text,
     start_ms=Long, last_ms=Long, touched_ms=Long, active=Boolean, at_least=Boolean, damp=Boolean,
-    over=LargeBinary, incident=_Null(Long), level=_Null(Double), peak=_Null(Double))
+    over=LargeBinary, incident=_Null(Long), level=_Null(Double), peak=_Null(Double),
+    raised_ms=Long, end_measured=_Null(Boolean), recent=_Null(LargeBinary))
+# `cover` and `shelf` are `formats.Scope`.
 incidents = _table("incidents", _SERIAL, Index(None, "closed_ms"),
     kind=Text, quantity=Text, priority=Text, title=Text, unit=Text, past=Boolean, subjects=Integer,
     start_ms=Long, opened_ms=Long, end_ms=_Null(Long), cleared_ms=_Null(Long), closed_ms=_Null(Long),
     peak=_Null(Double), level=_Null(Double),
     acknowledged_by=_Null(Text), acknowledged_ms=_Null(Long), shelved_until_ms=_Null(Long),
-    paged_ms=Long, told_ms=Long, told_subjects=Integer, told_end=Boolean, escalated_minutes=Double,
-    told_peak=_Null(Double))
+    paged_ms=Long, told_ms=Long, told_end=Boolean, escalated_minutes=Double,
+    answer=Text, reached_minutes=Double, cover=_Null(LargeBinary), shelf=_Null(LargeBinary))
 timeline = _table("incident_timeline", _SERIAL, Index(None, "incident"),
     incident=Long, time_ms=Long, event=Text, who=Text, text=Text)
-# `due_ms` is NULL once a message is sent or given up.
+# `due_ms` is NULL once a message is sent or given up. `recipient` is empty where a route has only one.
 deliveries = _table("alarm_deliveries", _SERIAL, Index(None, "route", "due_ms"), Index(None, "incident"),
     route=Text, topic=Text, event=Text, rank=Integer, message=LargeBinary, queued_ms=Long, expires_ms=Long,
-    attempts=Integer, problem=Text, incident=_Null(Long), due_ms=_Null(Long), sent_ms=_Null(Long))
+    attempts=Integer, problem=Text, incident=_Null(Long), due_ms=_Null(Long), sent_ms=_Null(Long),
+    recipient=Text)
+# Those whose last attempt failed.
+route_faults = _table("route_faults", {"route": Text, "recipient": Text}, since_ms=Long, problem=Text)
 sources = _table("source_areas", {"incident": Long}, found=LargeBinary)  # under 0, the site's
 
 # The fleet

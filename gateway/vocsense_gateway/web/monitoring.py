@@ -14,15 +14,23 @@ from prometheus_client.registry import Collector
 from vocsense_core.errors import VocsenseError
 from vocsense_core.units import split_unit
 from vocsense_gateway.alarms import queries as alarms
+from vocsense_gateway.alarms.delivery.queue import route_faults
 from vocsense_gateway.config.alarms import RANK
+from vocsense_gateway.health.findings import WATCHING
 from vocsense_gateway.maps import queries as maps
 from vocsense_gateway.reports.fleet import fleet
+from vocsense_gateway.runtime.presence import SecondGateway
 from vocsense_gateway.web.access import viewer
 from vocsense_gateway.web.context import Context, Here
 
 router = APIRouter(tags=["monitoring"])
 
-_FAULTS = {"disk": "Its disk is full.", "means": "Some hourly means cannot be worked out: see its log."}
+_FAULTS = {
+    "disk": "Its disk is full.",
+    "means": "Some hourly means cannot be worked out: see its log.",
+    "delivery": "No alarm route takes its messages.",
+    "alone": str(SecondGateway()),
+}
 
 
 @dataclass(frozen=True)
@@ -77,7 +85,8 @@ class _Gateway(Collector):
             kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
             yield kind(f"vocsense_{name}", f"The gateway's {name.replace('_', ' ')}.", value)
 
-        boxes = [box for box in fleet(self._here.site, store) if box.in_service]
+        every = fleet(self._here.site, store)
+        boxes = [box for box in every if box.in_service]
         reporting = {box.name: box.latest for box in boxes if box.latest and box.latest.current}
         for name, meaning, read in (
             ("box_reporting", "1 while the box has a current reading.", lambda box: box.name in reporting),
@@ -86,6 +95,15 @@ class _Gateway(Collector):
             ("box_backlog_seconds", "Unsent readings.", lambda box: box.health and box.health.backlog),
         ):
             yield _gauge(name, meaning, "box", ((box.name, read(box)) for box in boxes))
+        watched = (
+            (box.name, quantity, state, state == WATCHING)
+            for box in every
+            for quantity, state in box.watch.items()
+        )
+        yield _gauge("box_watching", "1 while a leak would raise an alarm.", "box quantity state", watched)
+        failing = {fault.route for fault in route_faults(store)}
+        routes = ((route.name, route.name in failing) for route in self._here.site.settings.alarms.routes)
+        yield _gauge("route_failing", "1 from a failed message until one gets through.", "route", routes)
         values = (
             (box, quantity, *split_unit(units.get(quantity, "")), str(latest.simulated).lower(), found.value)
             for box, latest in reporting.items()

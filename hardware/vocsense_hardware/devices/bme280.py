@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 from vocsense_core.flags import Flag
+from vocsense_core.possible import possible
 from vocsense_hardware.buses import DamagedFrame, DeviceError, I2c
 from vocsense_hardware.device import Context, Decoder, I2cDevice
 from vocsense_hardware.emulation import I2cEmulator
-from vocsense_hardware.signals import possible
 from vocsense_hardware.surroundings import Surroundings
 
 _TRIM, _ID, _RESET, _HUMIDITY_TRIM = 0x88, 0xD0, 0xE0, 0xE1

@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from vocsense_core.possible import possible
 from vocsense_hardware.buses import Port
 from vocsense_hardware.device import Context
 from vocsense_hardware.modbus import Master, ModbusDevice, Slave
-from vocsense_hardware.signals import possible
 from vocsense_hardware.surroundings import Surroundings
 
 Register = Annotated[int, Meta(ge=0, le=0xFFFF)]

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from vocsense_core.times import DAY_MS
 from vocsense_gateway.alarms import actions, queries
+from vocsense_gateway.alarms.rules.incidents import Scope
 from vocsense_gateway.leaks import fenceline, sources
 from vocsense_gateway.web.access import Operator
 from vocsense_gateway.web.accounts import Visitor
@@ -31,7 +32,13 @@ class Note(BaseModel):
         return f"{name} ({visitor.name})" if name and name != visitor.name else visitor.name
 
 
-class Shelving(Note):
+class Answer(Note):
+    seen: Scope | None = Field(
+        None, description="The incident's `scope` as it was shown. Whatever has come since is not answered."
+    )
+
+
+class Shelving(Answer):
     hours: float
 
 
@@ -56,15 +63,17 @@ def incident(here: Here, number: Number) -> queries.Detail:
 
 
 @router.post("/incidents/{number}/acknowledge", status_code=204)
-def acknowledge(here: Here, visitor: Operator, number: Number, note: Note) -> None:
+def acknowledge(here: Here, visitor: Operator, number: Number, note: Answer) -> None:
     """Stops its repeats and escalation."""
-    actions.acknowledge(here.store, here.site.settings.alarms, number, note.signed(visitor), note.note)
+    settings = here.site.settings.alarms
+    actions.acknowledge(here.store, settings, number, note.signed(visitor), note.note, note.seen)
 
 
 @router.post("/incidents/{number}/shelve", status_code=204)
 def shelve(here: Here, visitor: Operator, number: Number, note: Shelving) -> None:
-    """Silences it for some hours."""
-    actions.shelve(here.store, here.site.settings.alarms, number, note.signed(visitor), note.note, note.hours)
+    """Silences its boxes for some hours."""
+    settings = here.site.settings.alarms
+    actions.shelve(here.store, settings, number, note.signed(visitor), note.note, note.hours, note.seen)
 
 
 @router.post("/incidents/{number}/unshelve", status_code=204)

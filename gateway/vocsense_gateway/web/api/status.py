@@ -10,6 +10,7 @@ from vocsense_core import __version__
 from vocsense_core.flags import TABLE, Use, flag_names
 from vocsense_core.units import WEATHER_UNITS, split_unit
 from vocsense_gateway.alarms import queries as alarms
+from vocsense_gateway.alarms.delivery.queue import RouteFault, route_faults
 from vocsense_gateway.maps import queries as maps
 from vocsense_gateway.reports.fleet import fleet
 from vocsense_gateway.web.access import Viewer
@@ -72,6 +73,7 @@ class Status:
     open_incidents: int
     calling: list[alarms.Incident]
     faults: list[str]
+    failing_routes: list[RouteFault]
     warnings: list[str]
 
 
@@ -120,6 +122,7 @@ def status(here: Here) -> Status:
         len(incidents),
         [one for one in incidents if one.state == "unacknowledged" and one.priority != "low"],
         faults_of(here.vitals()),
+        route_faults(here.store),
         here.site.settings.alarms.warnings() + problems,
     )
 

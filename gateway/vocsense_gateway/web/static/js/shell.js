@@ -116,7 +116,7 @@ function lostNotice(cause) {
   return notice("urgent", "Gateway lost.", [cause, since]);
 }
 
-function notices({ calling: [worst, ...others], faults }) {
+function notices({ calling: [worst, ...others], faults, failing_routes: routes }) {
   return [
     worst &&
       notice(
@@ -131,5 +131,12 @@ function notices({ calling: [worst, ...others], faults }) {
       ),
     link.failure && notice("alarm", "This page could not be refreshed.", link.failure),
     faults.map((text) => notice("alarm", "Gateway fault.", text)),
+    routes.map(({ route, recipient, since_ms: since, problem }) =>
+      notice(
+        "alarm",
+        `Alarms are not reaching ${[route, recipient].filter(Boolean).join(", ")}.`,
+        `${problem} It first failed ${ago(since / 1000)}.`,
+      ),
+    ),
   ];
 }

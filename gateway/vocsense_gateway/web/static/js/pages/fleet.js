@@ -13,12 +13,11 @@ const CALM = {
   revoked: ["quiet", "Revoked"],
 };
 
-export const concernChips = ({ concerns, state: standing, away }) =>
+export const concernChips = ({ concerns, state: standing }) =>
   h(
     "span.chips",
     concerns.map(({ severity, text }) => chip(severity, text)),
     !concerns.length && chip(...CALM[standing]),
-    away && chip("info", "Away for co-location"),
   );
 
 export const clockText = ({ clock_trusted: trusted, clock_ahead: ahead }) =>
@@ -60,8 +59,8 @@ export function fleetPage() {
         unit: `of ${state.status.boxes}`,
         detail: "with a current reading",
       }),
-      figure("Need a visit", count("alarm"), "silent, or a sensor has failed", "alarm"),
-      figure("To watch", count("warning"), "working, with something amiss", "warning"),
+      figure("Need a visit", count("alarm"), "not watching, or a sensor has failed", "alarm"),
+      figure("To watch", count("warning"), "excused for now, or something amiss", "warning"),
       figure("Due", about("check", "certificate"), "a check or a certificate, soon or overdue", "warning"),
     );
     fill(

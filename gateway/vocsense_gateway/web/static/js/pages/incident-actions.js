@@ -1,4 +1,5 @@
 // Acknowledging, shelving and annotating. Each takes a name and a note, which go into the record.
+// An answer carries the incident's scope as it was when the dialog opened, and covers no more.
 
 import { send } from "../api.js";
 import { h } from "../dom.js";
@@ -36,7 +37,7 @@ function act(incident, route, verb, hint, ...more) {
     ),
   ];
   ask(`Incident ${incident.id}`, fields, verb, async (values) => {
-    await send("POST", `incidents/${incident.id}/${route}`, values);
+    await send("POST", `incidents/${incident.id}/${route}`, { ...values, seen: incident.scope });
     if (!login) localStorage.signer = values.name;
     changed();
   });
@@ -65,7 +66,7 @@ export function actions(incident, { brief = false } = {}) {
   return (
     mayOperate() && [
       standing === "unacknowledged" && button("button.primary", "Acknowledge", () => acknowledge(incident)),
-      standing === "shelved" &&
+      incident.shelved_until_ms != null &&
         button("button", "Unshelve", () => act(incident, "unshelve", "Unshelve", "Why it is back")),
       standing.endsWith("acknowledged") && button("button", "Shelve", () => shelve(incident)),
       !brief && button("button", "Add a note", () => act(incident, "notes", "Add the note")),

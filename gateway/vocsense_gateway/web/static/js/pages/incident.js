@@ -10,7 +10,7 @@ import { now, quantityNamed, state } from "../state.js";
 import { boxLink, card, chip, facts, table } from "../widgets.js";
 import { levelLine, meanLine } from "./box-chart.js";
 import { actions } from "./incident-actions.js";
-import { lasting, priorityChip, stateText } from "./incidents.js";
+import { ending, lasting, priorityChip, stateText } from "./incidents.js";
 import { SourceView } from "./source.js";
 
 // Okabe and Ito's colours, which differ under every kind of colour vision.
@@ -70,6 +70,7 @@ export function incidentPage(id) {
       facts([
         ["State", stateText(incident)],
         ["Began", moment(incident.start_ms / 1000)],
+        ending(incident, incident.end_ms == null),
         ["Lasted", lasting(incident)],
         incident.peak != null && [
           "Peak",
@@ -90,13 +91,14 @@ export function incidentPage(id) {
               "div.row",
               h("b", named(alarm.box)),
               h("small.grow", moment(alarm.start_ms / 1000)),
-              alarm.active ? chip("warning", "Active") : chip("quiet", "Cleared"),
+              alarmChip(alarm),
             ),
             h(
               "p",
               alarm.text,
               alarm.peak != null &&
                 ` Peak ${alarm.at_least ? "at least " : ""}${amount(alarm.peak, alarm.unit)}.`,
+              ending(alarm, alarm.active) && ` ${ending(alarm, alarm.active).join(" ")}.`,
             ),
           ),
         ),
@@ -119,7 +121,7 @@ export function incidentPage(id) {
       parts.sent,
       table(
         [
-          ["Route", ({ route }) => route],
+          ["Route", ({ route, recipient }) => [route, recipient && `, ${recipient}`]],
           ["Of", ({ event }) => words(event)],
           ["Outcome", outcome],
         ],
@@ -148,6 +150,11 @@ export function incidentPage(id) {
   }
 
   return { element, refresh };
+}
+
+function alarmChip({ active, end_measured: measured }) {
+  if (active) return chip("warning", "Active");
+  return measured === false ? chip("warning", "End unknown") : chip("quiet", "Cleared");
 }
 
 function periodAround({ start_ms: from, end_ms: to, kind }) {

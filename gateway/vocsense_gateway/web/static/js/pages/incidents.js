@@ -2,7 +2,7 @@
 
 import { get } from "../api.js";
 import { fill, h } from "../dom.js";
-import { amount, moment, span, titleOf, words } from "../format.js";
+import { amount, MINUTE, moment, span, titleOf, words } from "../format.js";
 import { changed, now, remember } from "../state.js";
 import { card, chip, empty, table } from "../widgets.js";
 import { actions } from "./incident-actions.js";
@@ -10,6 +10,7 @@ import { SourceView } from "./source.js";
 
 const PAGE = 15;
 const PRIORITY_TONES = { high: "alarm", medium: "warning", low: "quiet" };
+const UNSEEN_S = 10 * MINUTE;
 const SOURCE_REFRESH_MS = 60_000;
 
 export const priorityChip = ({ priority }) => chip(PRIORITY_TONES[priority], words(priority));
@@ -21,8 +22,22 @@ export function stateText({ state, priority, acknowledged_by: who, shelved_until
   return who ? `Acknowledged by ${who}` : "Ended by itself";
 }
 
-export const lasting = ({ start_ms: start, end_ms: end }) =>
-  end == null ? h("b", `${span(now() - start / 1000)}, going on`) : `${span((end - start) / 1000)}, over`;
+/** Gas that no box has reported for a while is neither over nor known to go on. */
+const unseen = ({ kind, last_ms: last }) => kind === "level" && now() - last / 1000 > UNSEEN_S;
+
+export function lasting(one) {
+  const { start_ms: start, end_ms: end, last_ms: last } = one;
+  if (end == null && !unseen(one)) return h("b", `${span(now() - start / 1000)}, going on`);
+  const seen = span((last - start) / 1000);
+  if (end == null) return h("b", `At least ${seen}, no news since`);
+  return one.end_measured === false ? `At least ${seen}, end unknown` : `${seen}, over`;
+}
+
+/** For an incident or one of its alarms: a label, and the time. */
+export function ending(one, active) {
+  if (active) return unseen(one) && ["Last seen", moment(one.last_ms / 1000)];
+  return [one.end_measured === false ? "Last seen" : "Ended", moment(one.last_ms / 1000)];
+}
 
 const COLUMNS = [
   [

@@ -1,0 +1,168 @@
+"""What is said about an incident: its title, and the message that every route carries."""
+
+import uuid
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
+from datetime import datetime, tzinfo
+from typing import Any
+
+from vocsense_core.spelling import amount
+from vocsense_core.times import MINUTE_MS, to_datetime
+from vocsense_core.units import split_unit
+from vocsense_gateway.alarms.rules.episodes import Alarm
+from vocsense_gateway.alarms.rules.incidents import Event, Incident
+from vocsense_gateway.config.alarms import RAIL_LEVEL, RANK, Priority
+
+# kind: its priority, and its name in a title
+CONDITIONS: dict[str, tuple[Priority, str]] = {
+    "forecast": ("medium", "Forecast to pass a level"),
+    "aggregation": ("low", "High aggregation"),
+    "silent": ("medium", "Silent"),
+    "fault": ("medium", "Sensor fault"),
+    "blind": ("medium", "Possibly blind"),
+    "unwatched": ("medium", "Not watching"),
+    "failed_check": ("medium", "Failed check"),
+    "drift": ("low", "Drifting from its neighbours"),
+    "missed_events": ("medium", "Missing events that its neighbours see"),
+    "reference_drift": ("low", "Drifting from the reference"),
+    "overdue": ("low", "Calibration overdue"),
+    "certificate": ("medium", "Certificate expiring"),
+    "disk": ("medium", "Disk filling"),
+    "disk_full": ("high", "Disk full, so no leak can be seen"),
+    "outage": ("high", "No leak can be heard"),
+    "setup": ("medium", "A level cannot be applied"),
+    "route": ("medium", "Alarms are not getting through"),
+}
+_MOST_NAMED = 20
+_STALE_MS = 5 * MINUTE_MS  # gas that was last seen longer ago is not spoken of as present
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Message:
+    format: int = 1
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)  # the same in every retry
+    event: str
+    time: datetime
+    site: str = ""
+    title: str
+    page: bool = False  # someone should answer
+    renewed: bool = False  # even if they have answered an earlier page
+    closed: bool = False
+    priority: Priority
+    incident: int | None = None
+    kind: str = ""
+    quantity: str = ""
+    boxes: list[str] = field(default_factory=list)  # the worst first
+    start: datetime | None = None
+    end: datetime | None = None
+    end_measured: bool | None = None
+    last_seen: datetime | None = None  # where that was a while ago, and no end is known
+    peak: float | None = None
+    level: float | None = None
+    unit: str = ""
+    gas: str = ""
+    details: list[str] = field(default_factory=list)
+    reason: str = ""
+    who: str = ""
+    note: str = ""
+    link: str = ""
+
+    def subject(self) -> str:
+        label = self.priority.upper() if self.page else self.event.capitalize()
+        if self.event == "ended" and self.end_measured is False:
+            label = "End unknown"
+        return " ".join(f"[{self.site}] {label}: {self.title}".split())  # a header is one line
+
+    def body(self, zone: tzinfo) -> str:
+        """The boxes come last, as a service may cut it short."""
+        times = [("Began", self.start), ("Last seen", self.last_seen)]
+        times.append(("End not measured. Last seen" if self.end_measured is False else "Ended", self.end))
+        by = f" by {self.who}" if self.who else ""
+        lines = [
+            f"Incident {self.incident} {self.event}{by}" if self.incident else "",
+            self.reason,
+            self.note,
+        ]
+        lines += [f"{label} {time.astimezone(zone):%Y-%m-%d %H:%M:%S %Z}" for label, time in times if time]
+        return "\n".join([*filter(None, [*lines, self.link]), "", *self.details]).strip() or self.title
+
+
+def worst_first(alarms: Iterable[Alarm]) -> list[Alarm]:
+    """For showing: the level that stands in for a missing one is left out."""
+    shown = [replace(a, level=None) if a.level == RAIL_LEVEL else a for a in alarms]
+    return sorted(shown, key=lambda a: (-RANK[a.priority], -(a.peak or 0), -(a.level or 0), not a.active))
+
+
+def title(worst: Alarm, subjects: int) -> str:
+    where = worst.subject + (f" and {subjects - 1} more" if subjects > 1 else "")
+    if worst.kind != "level":
+        return f"{CONDITIONS[worst.kind][1]}: {where}"
+    if worst.level is None:
+        return f"{worst.quantity} over the sensor's range at {where}"
+    damp = ", in damp air" if worst.damp else ""
+    return f"{worst.quantity} above {amount(worst.level)} {worst.unit} at {where}{damp}"
+
+
+def about(
+    incident: Incident, event: Event, now_ms: int, away: Collection[str], who: str, note: str
+) -> Message:
+    by_member: dict[str, Alarm] = {}
+    for alarm in worst_first(incident.alarms):
+        by_member.setdefault(alarm.member, alarm)
+    named, over = list(by_member.values())[:_MOST_NAMED], incident.end_ms is not None
+    stale = incident.kind == "level" and not over and now_ms - incident.last_ms > _STALE_MS
+    return Message(
+        event=event.name,
+        time=to_datetime(now_ms),
+        title=incident.title,
+        page=event.page,
+        renewed=event.renewed,
+        closed=incident.closed_ms is not None,
+        priority=incident.priority,
+        incident=incident.id,
+        boxes=list(dict.fromkeys(alarm.subject for alarm in named)),
+        start=to_datetime(incident.start_ms),
+        end=to_datetime(incident.last_ms) if over else None,
+        end_measured=incident.end_measured if over else None,
+        last_seen=to_datetime(incident.last_ms) if stale else None,
+        details=[_detail(alarm, alarm.subject in away) for alarm in named],
+        reason=event.reason,
+        who=who,
+        note=note,
+        **_measure(incident),
+    )
+
+
+def sample(alarm: Alarm, now_ms: int) -> Message:
+    """For a canister sampler beside the box."""
+    (shown,) = worst_first([alarm])
+    return Message(
+        event="sample",
+        time=to_datetime(now_ms),
+        title=title(shown, 1),
+        priority="high",
+        boxes=[alarm.subject],
+        start=to_datetime(alarm.start_ms),
+        incident=alarm.incident,
+        **_measure(shown),
+    )
+
+
+def _detail(alarm: Alarm, away: bool) -> str:
+    peak = ""
+    if alarm.peak:
+        peak = f"{'at least' if alarm.at_least else 'up to'} {amount(alarm.peak)} {alarm.unit}. "
+    where = " It is away from its place." if away and alarm.kind == "level" else ""
+    return f"{alarm.subject}: {peak}{alarm.text}{where}"
+
+
+def _measure(one: Alarm | Incident) -> dict[str, Any]:
+    unit, gas = split_unit(one.unit)
+    return {
+        "kind": one.kind,
+        "quantity": one.quantity,
+        "peak": one.peak,
+        "level": one.level,
+        "unit": unit,
+        "gas": gas,
+    }

@@ -1,0 +1,327 @@
+"""The register of alarms and incidents: all that happens to them goes through here.
+
+One is made for each piece of work, from the incidents that it may touch and the time. It changes them in
+place, and gathers the timeline's lines and the messages to send. `alarms.storage` loads and saves one.
+
+Readings, findings and endings first change alarms. `settle` then sums each touched incident up again, and
+has `incidents` judge what is new in it.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import NamedTuple, Protocol
+
+from vocsense_core import topics
+from vocsense_core.errors import VocsenseError
+from vocsense_core.times import DAY_MS, HOUR_MS, MINUTE_MS
+from vocsense_core.units import like
+from vocsense_gateway.alarms.rules import episodes, grouping, incidents, messages
+from vocsense_gateway.alarms.rules.episodes import Alarm, Sample
+from vocsense_gateway.alarms.rules.incidents import Event, Incident, Scope
+from vocsense_gateway.alarms.rules.messages import Message
+from vocsense_gateway.config.alarms import MQTT_ROUTE, RANK, AlarmSettings, Level
+
+_SAMPLE_WITHIN_MS = 5 * MINUTE_MS  # after that a canister would fill with other air
+
+Findings = Mapping[tuple[str, str], str]  # subject and quantity: a sentence
+
+
+class Line(NamedTuple):
+    """Of an incident's timeline."""
+
+    incident: int
+    time_ms: int
+    event: str
+    who: str
+    text: str
+
+
+class Notice(NamedTuple):
+    message: Message
+    routes: list[str]
+    topic: str = topics.ALARMS
+    lifetime_ms: int = DAY_MS
+
+
+class Surroundings(Protocol):
+    settings: AlarmSettings
+    celsius: float  # at which units convert
+
+    @property
+    def points(self) -> grouping.Points: ...
+
+    @property
+    def away(self) -> Collection[str]:
+        """The boxes that are not at their places."""
+
+
+class Register:
+    """`known` come with all their alarms, `unraised` have no incident yet, and `numbers` are unused ids."""
+
+    def __init__(
+        self,
+        around: Surroundings,
+        now_ms: int,
+        known: Iterable[Incident],
+        unraised: Iterable[Alarm],
+        numbers: Iterator[int],
+    ) -> None:
+        self.incidents = {incident.id: incident for incident in known}
+        self.alarms = [*(alarm for one in self.incidents.values() for alarm in one.alarms), *unraised]
+        self.lines: list[Line] = []
+        self.notices: list[Notice] = []
+        self._around, self._settings, self._now_ms, self._numbers = around, around.settings, now_ms, numbers
+        self._episodes: dict[tuple[str, str, float | None, str], list[Alarm]] = defaultdict(list)
+        for alarm in self.alarms:
+            self._episodes[alarm.subject, alarm.quantity, alarm.level, alarm.unit].append(alarm)
+        self._touched: set[Incident] = set()
+        self._heights: dict[Alarm, float] = {}  # the highest new reading of each alarm that has one
+        self._raised: list[Alarm] = []  # or found to be gas after all
+
+    # What boxes and checks tell
+
+    def absorb(self, box: str, level: Level, samples: Iterable[Sample]) -> list[Alarm]:
+        """Readings near a level. Returns the raised alarms that they belong to."""
+        own = self._episodes[box, level.quantity, level.level, level.unit]
+        before = {episode: (bool(episode.text), episode.damp) for episode in own}
+        grown = episodes.absorb(own, samples, box, level, self._settings.hold_ms)
+        self.alarms += [episode for episode in own if episode not in before]
+        for episode, height in grown.items():
+            episode.touched_ms = self._now_ms
+            if episode.text and before.get(episode) == (True, episode.damp):
+                self._heights[episode] = max(height, self._heights.get(episode, 0.0))
+            elif episode.text:
+                self._raise(episode)
+        return [episode for episode in grown if episode.text]
+
+    def confirm(self, alarm: Alarm, level: Level, why: str) -> None:
+        """A rise in damp air has turned out to be gas."""
+        episodes.confirm(alarm, level, why)
+        self._raise(alarm)
+
+    def end(self, alarm: Alarm, *, measured: bool | None = None) -> None:
+        alarm.active, alarm.end_measured = False, measured
+        if alarm.incident is not None:
+            self._touched.add(self.incidents[alarm.incident])
+
+    def report(self, kind: str, findings: Findings, unknown: Collection[str] = ()) -> None:
+        """All that is now true of one kind of condition. The rest ends, but for `unknown` subjects."""
+        new = dict(findings)
+        for alarm in [alarm for alarm in self.alarms if alarm.active and alarm.kind == kind]:
+            text = new.pop((alarm.subject, alarm.quantity), None)
+            if text != alarm.text and (text or alarm.subject not in unknown):
+                alarm.text, alarm.last_ms, alarm.touched_ms = text or alarm.text, self._now_ms, self._now_ms
+                if text is None:
+                    self.end(alarm)
+        for (subject, quantity), text in sorted(new.items()):
+            alarm = Alarm(
+                kind=kind, subject=subject, quantity=quantity, start_ms=self._now_ms, last_ms=self._now_ms
+            )
+            alarm.text, alarm.priority, alarm.damp = text, messages.CONDITIONS[kind][0], False
+            self.alarms.append(alarm)
+            self._raise(alarm)
+
+    def settle(self) -> None:
+        for alarm in sorted(self._heights, key=lambda alarm: alarm.start_ms):
+            self._place(alarm)
+        for incident in sorted(self._touched, key=lambda incident: incident.id):
+            if incident.alarms:
+                self._sum_up(incident)
+            else:  # a past one, whose alarms have moved to another
+                del self.incidents[incident.id]
+        for alarm in self._raised:
+            if alarm.level and alarm.priority == "high" and self._now_ms - alarm.last_ms < _SAMPLE_WITHIN_MS:
+                topic = f"{topics.ALARMS}/sample/{alarm.subject}"
+                message = messages.sample(alarm, self._now_ms)
+                self.notices.append(Notice(message, [MQTT_ROUTE], topic, _SAMPLE_WITHIN_MS))
+        self._touched, self._heights, self._raised = set(), {}, []
+
+    def pass_time(self) -> None:
+        for incident in self.incidents.values():
+            if incident.closed_ms is None:
+                now = incident.scope(self._around.celsius)
+                self._tell(incident, incidents.due(incident, now, self._now_ms, self._settings))
+
+    # What operators do. `seen` is the incident's scope as it was shown to them.
+
+    def acknowledge(self, incident: Incident, who: str, note: str, seen: Scope | None = None) -> None:
+        if incident.answer == "acknowledged":
+            by = incident.acknowledged_by
+            raise VocsenseError(f"Incident {incident.id} has been acknowledged by {by}.")
+        incident.cover = self._answered(incident, seen)
+        if incident.end_ms is not None:
+            incidents.lapse(incident)
+        incident.answer, incident.acknowledged_by, incident.acknowledged_ms = (
+            "acknowledged",
+            who,
+            self._now_ms,
+        )
+        if incident.told_end and incident.shelved_until_ms is None:
+            incident.closed_ms = self._now_ms
+        self._tell(incident, [Event("acknowledged")], who, note)
+        self._after_answer(incident)
+
+    def shelve(
+        self, incident: Incident, who: str, note: str, hours: float, seen: Scope | None = None
+    ) -> None:
+        if not 0 < hours <= (longest := self._settings.longest_shelf_hours):
+            raise VocsenseError(f"An incident can be shelved for up to {longest:g} hours.")
+        incident.shelf, incident.cover = self._answered(incident, seen), Scope()
+        incident.answer, incident.told_end = "shelved", False
+        incident.shelved_until_ms = self._now_ms + round(hours * HOUR_MS)
+        self._tell(incident, [Event("shelved")], who, note)
+        self._after_answer(incident)
+
+    def unshelve(self, incident: Incident, who: str, note: str) -> None:
+        if incident.shelved_until_ms is None:
+            raise VocsenseError(f"Incident {incident.id} is not shelved.")
+        first, *rest = incidents.unshelve(incident, incident.scope(self._around.celsius), self._now_ms)
+        self._tell(incident, [first], who, note)
+        self._tell(incident, rest)
+
+    def annotate(self, incident: Incident, who: str, note: str) -> None:
+        self._tell(incident, [Event("note")], who, note)
+
+    def _answered(self, incident: Incident, seen: Scope | None) -> Scope:
+        """What an answer covers. Rises far from all that was seen leave, to become another incident."""
+        if seen is None:  # nobody is taken to have seen a box that joined a moment ago
+            since_ms = max(incident.opened_ms, self._now_ms - incidents.SPREAD_MS)
+            boxes = {alarm.member for alarm in incident.alarms if alarm.raised_ms <= since_ms}
+        else:
+            boxes = set(seen.boxes)
+        boxes &= {alarm.member for alarm in incident.alarms}
+        far = {a.member for a in incident.alarms if boxes and self._is_far(a, boxes)}
+        for alarm in [alarm for alarm in incident.alarms if alarm.member in far and self._counts(alarm)]:
+            incident.alarms.remove(alarm)
+            alarm.incident, self._heights[alarm] = None, alarm.height
+        self._describe(incident)
+        now = incident.scope(self._around.celsius)
+        return now if seen is None else now & seen
+
+    def _after_answer(self, incident: Incident) -> None:
+        now = incident.scope(self._around.celsius)
+        news = now if incident.end_ms is None else now.in_clean_air()
+        self._tell(incident, incidents.review(incident, news, now, self._now_ms))
+        self._touched.add(incident)
+        self.settle()
+
+    def _counts(self, alarm: Alarm) -> bool:
+        return alarm.incident is not None and self.incidents[alarm.incident].counts(alarm)
+
+    def _is_far(self, alarm: Alarm, boxes: Collection[str]) -> bool:
+        if alarm.kind != "level" or alarm.member in boxes:
+            return False
+        return grouping.apart_m(alarm.subject, boxes, self._around.points) > grouping.NEAR_M
+
+    def _raise(self, alarm: Alarm) -> None:
+        alarm.raised_ms = alarm.touched_ms = self._now_ms
+        self._heights[alarm] = alarm.height
+        self._raised.append(alarm)
+
+    def _place(self, alarm: Alarm) -> None:
+        past = alarm.kind == "level" and self._now_ms - alarm.last_ms > self._settings.late_hours * HOUR_MS
+        if alarm.incident is not None:
+            self._touched.add(incident := self.incidents[alarm.incident])
+            if past or not incident.past:
+                return
+            incident.alarms.remove(alarm)  # it has turned out to go on until lately
+        quantity = alarm.quantity if alarm.kind == "level" else ""
+        alike = (
+            one
+            for one in self.incidents.values()
+            if (one.kind, one.quantity, one.past) == (alarm.kind, quantity, past) and one.alarms
+        )
+        found = grouping.fitting(alarm, alike, self._around.points, self._settings, self._now_ms)
+        incident = found[0] if found else self._open(alarm, quantity, past)
+        moving = [alarm]
+        for other in found[1:] if past else ():  # it shows that they were one leak
+            moving, other.alarms = moving + other.alarms, []
+            self._touched.add(other)
+        for one in moving:
+            one.incident, incident.start_ms = incident.id, min(incident.start_ms, one.start_ms)
+        incident.alarms += moving
+        self._touched.add(incident)
+
+    def _open(self, alarm: Alarm, quantity: str, past: bool) -> Incident:
+        incident = Incident(
+            id=next(self._numbers),
+            kind=alarm.kind,
+            quantity=quantity,
+            unit=alarm.unit,
+            past=past,
+            start_ms=alarm.start_ms,
+            end_ms=alarm.last_ms if past else None,
+            opened_ms=self._now_ms,
+            closed_ms=self._now_ms if past else None,
+        )
+        self.incidents[incident.id] = incident
+        return incident
+
+    def _describe(self, incident: Incident) -> None:
+        """Its title, size and times, from its alarms of the highest priority."""
+        alarms = messages.worst_first(incident.alarms)
+        worst = alarms[0]
+        leading = [alarm for alarm in alarms if alarm.priority == worst.priority]
+        celsius = self._around.celsius
+        peaks = [incident.in_unit(alarm, alarm.peak, celsius) for alarm in leading if alarm.peak is not None]
+        incident.subjects, incident.peak = len({alarm.subject for alarm in leading}), max(peaks, default=None)
+        incident.title = messages.title(worst, incident.subjects)
+        incident.level = worst.level if like(incident.unit, worst.unit) == worst.unit else incident.level
+        incident.priority = max(incident.priority, worst.priority, key=RANK.__getitem__)
+        incident.start_ms = min(alarm.start_ms for alarm in alarms)
+        over = incident.past or not any(alarm.active for alarm in alarms)
+        incident.end_ms = incident.last_ms if over else None
+
+    def _sum_up(self, incident: Incident) -> None:
+        new, priority, now_ms = not incident.title, incident.priority, self._now_ms
+        self._describe(incident)
+        if incident.past:
+            self._tell(incident, [Event("recorded")] if new else [])
+            return
+        raised = [alarm for alarm in self._raised if alarm.incident == incident.id and incident.counts(alarm)]
+        if incident.answer and self._follows_clean_air(incident, raised):
+            incidents.lapse(incident)
+        celsius = self._around.celsius
+        now = incident.scope(celsius)
+        news = incident.scope_of(
+            ((a, self._heights[a]) for a in incident.alarms if a in self._heights), celsius
+        )
+        # An alarm that only goes on has passed no level anew.
+        news = Scope(news.boxes, news.reading, incident.scope_of(((a, 0.0) for a in raised), celsius).level)
+        if new or incident.priority != priority:
+            event = Event("opened", True) if new else Event("promoted", True, True)
+            events = [incidents.page(incident, event, now | news, now_ms)]
+        else:
+            far = any(self._is_far(alarm, incident.cover.boxes) for alarm in raised)
+            events = incidents.review(incident, news, now, now_ms, far=far)
+        if (incident.cleared_ms is None) != (incident.end_ms is None):
+            incident.cleared_ms = None if incident.end_ms is None else now_ms
+            events.append(Event("returned" if incident.end_ms is None else "cleared"))
+        elif events and incident.cleared_ms is not None:
+            incident.cleared_ms = now_ms
+        self._tell(incident, events)
+
+    def _follows_clean_air(self, incident: Incident, raised: list[Alarm]) -> bool:
+        """Whether one of the new alarms lies apart in time from all the gas that was known."""
+        known, pause_ms = (
+            [a for a in incident.alarms if incident.counts(a) and a not in raised],
+            incidents.MEANDER_MS,
+        )
+
+        def until_ms(alarm: Alarm) -> int:
+            return self._now_ms if alarm.active and not alarm.level else alarm.last_ms
+
+        return any(
+            all(
+                new.start_ms > until_ms(old) + pause_ms or new.last_ms < old.start_ms - pause_ms
+                for old in known
+            )
+            for new in raised
+        )
+
+    def _tell(self, incident: Incident, events: Iterable[Event], who: str = "", note: str = "") -> None:
+        for event in events:
+            self.lines.append(Line(incident.id, self._now_ms, event.name, who, note or event.reason))
+            if routes := incidents.audience(incident, event, self._settings):
+                message = messages.about(incident, event, self._now_ms, self._around.away, who, note)
+                self.notices.append(Notice(message, routes))

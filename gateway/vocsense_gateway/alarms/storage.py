@@ -1,0 +1,147 @@
+"""Loading and saving a `Register`. Its alarms, incidents and messages change in one transaction."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import msgspec
+from sqlalchemy import ColumnElement, Connection, Table, bindparam, func, insert, select, update
+
+from vocsense_core.errors import NotFound
+from vocsense_gateway.alarms.delivery.queue import enqueue
+from vocsense_gateway.alarms.rules.episodes import Alarm, Span
+from vocsense_gateway.alarms.rules.incidents import Incident, Scope
+from vocsense_gateway.alarms.rules.register import Register
+from vocsense_gateway.config.alarms import AlarmSettings
+from vocsense_gateway.store import formats, tables
+from vocsense_gateway.store.database import insert_rows
+from vocsense_gateway.store.places import Placement, Point
+from vocsense_gateway.store.store import Store
+
+Row = dict[str, Any]
+Where = ColumnElement[bool]
+
+_known, _found = tables.incidents.c, tables.alarms.c
+_ALARM_COLUMNS, _INCIDENT_COLUMNS = _found.keys(), _known.keys()
+_scopes = formats.Codec[Scope](formats.Scope, {Scope: formats.Scope}, compressed=False)
+_spans = msgspec.msgpack.Decoder(list[formats.SPAN]).decode
+_heights = msgspec.msgpack.Decoder(list[formats.HEIGHT]).decode
+_encode = msgspec.msgpack.Encoder().encode
+
+OPEN = _known.closed_ms.is_(None)
+
+
+def find_alarms(connection: Connection, *where: Where) -> list[Alarm]:
+    alarms = []
+    for row in connection.execute(select(tables.alarms).where(*where).order_by(_found.id)).all():
+        fields = dict(zip(_ALARM_COLUMNS, row, strict=True))
+        fields["over"] = [Span(*span) for span in _spans(row.over)]
+        fields["recent"] = _heights(row.recent) if row.recent else []
+        alarms.append(Alarm(**fields))
+    return alarms
+
+
+def find_incidents(connection: Connection, *where: Where, limit: int | None = None) -> list[Incident]:
+    """The newest first, each with its alarms."""
+    query = select(tables.incidents).where(*where).order_by(_known.id.desc()).limit(limit)
+    found = {}
+    for row in connection.execute(query).mappings():
+        scopes = {name: _scopes.decode(row[name]) if row[name] else Scope() for name in ("cover", "shelf")}
+        found[row["id"]] = Incident(**{**row, **scopes})
+    if found:
+        numbers = select(_known.id).where(*where, _known.id >= min(found))
+        for alarm in find_alarms(connection, _found.incident.in_(numbers)):
+            found[alarm.incident].alarms.append(alarm)
+    return list(found.values())
+
+
+def one_incident(connection: Connection, number: int) -> Incident:
+    found = find_incidents(connection, _known.id == number) if 0 < number < 2**63 else []
+    if not found:
+        raise NotFound(f"There is no incident {number}.")
+    return found[0]
+
+
+@dataclass
+class _Surroundings:
+    """Most work needs no places, so they are read on demand."""
+
+    settings: AlarmSettings
+    celsius: float
+    store: Store
+    now_ms: int
+
+    @cached_property
+    def points(self) -> Mapping[str, Point]:
+        return self.store.places.points(self.now_ms)
+
+    @cached_property
+    def away(self) -> set[str]:
+        stays: list[Placement] = self.store.places.away(None, self.now_ms, self.now_ms + 1)
+        return {stay.box for stay in stays}
+
+
+@contextmanager
+def registering(
+    store: Store, settings: AlarmSettings, now_ms: int, which: Where, unraised: Sequence[Where] = ()
+) -> Iterator[Register]:
+    """A register of `which` incidents, and of the episodes that meet any of `unraised`."""
+    with store.write() as connection:
+        incidents = find_incidents(connection, which)
+        episodes = [
+            e for where in unraised for e in find_alarms(connection, _found.incident.is_(None), where)
+        ]
+        numbers = itertools.count((connection.scalar(select(func.max(_known.id))) or 0) + 1)
+        around = _Surroundings(settings, store.celsius, store, now_ms)
+        register = Register(around, now_ms, incidents, episodes, numbers)
+        alarm_rows = {alarm.id: _alarm_row(alarm) for alarm in register.alarms}
+        incident_rows = {incident.id: _incident_row(incident) for incident in incidents}
+        witnesses = {incident.id: incident.alarms[0] for incident in incidents}
+        yield register
+        register.settle()
+        _save(
+            connection, tables.incidents, incident_rows, list(map(_incident_row, register.incidents.values()))
+        )
+        _save(connection, tables.alarms, alarm_rows, list(map(_alarm_row, register.alarms)))
+        for number in incident_rows.keys() - register.incidents.keys():
+            _merge(connection, number, witnesses[number].incident)
+        insert_rows(connection, tables.timeline, register.lines)
+        for notice in register.notices:
+            enqueue(connection, notice, now_ms)
+
+
+def _alarm_row(alarm: Alarm) -> Row:
+    row = {name: getattr(alarm, name) for name in _ALARM_COLUMNS}
+    return row | {"over": _encode(alarm.over), "recent": _encode(alarm.recent)}
+
+
+def _incident_row(incident: Incident) -> Row:
+    row = {name: getattr(incident, name) for name in _INCIDENT_COLUMNS}
+    return row | {"cover": _scopes.encode(incident.cover), "shelf": _scopes.encode(incident.shelf)}
+
+
+def _save(connection: Connection, table: Table, before: Mapping[int, Row], rows: list[Row]) -> None:
+    """A new row with no id gets one from the database."""
+    new = [{k: v for k, v in row.items() if v or k != "id"} for row in rows if row["id"] not in before]
+    changed = [row | {"key": row["id"]} for row in rows if before.get(row["id"], row) != row]
+    if new:
+        connection.execute(insert(table), new)
+    if changed:
+        connection.execute(update(table).where(table.c.id == bindparam("key")), changed)
+
+
+def _merge(connection: Connection, number: int, into: int | None) -> None:
+    """A past incident has turned out to be part of another, which gets its notes."""
+    lines = tables.timeline.c
+    connection.execute(
+        update(tables.timeline).where(lines.incident == number, lines.who != "").values(incident=into)
+    )
+    for table, column in (
+        (tables.timeline, "incident"),
+        (tables.sources, "incident"),
+        (tables.incidents, "id"),
+    ):
+        connection.execute(table.delete().where(table.c[column] == number))

@@ -1,0 +1,14 @@
+import pytest
+
+from support.situations import PAGING, QUIET
+
+SITUATIONS = PAGING | QUIET
+
+
+@pytest.mark.parametrize("name", SITUATIONS)
+def test_it_pages_or_stays_quiet(plant, name):
+    situation, levels = SITUATIONS[name]
+    site = plant(levels=levels)
+    site.health = True
+    situation(site)
+    assert site.pages() or name in QUIET
