@@ -35,6 +35,7 @@ class Known:
     told: Cover | None = None  # while it waits for an answer
     acknowledged: Cover | None = None
     shelf: Cover | None = None
+    spent: Cover | None = None  # a shelf that has ended, and covers backlog from its time
     shelf_ended: int = -99
     boxes: set = field(default_factory=set)
 
@@ -57,7 +58,7 @@ class Oracle:
         known = self.incidents[number]
         live = [self.readings.get((box, now - 1), 0) for box in boxes]
         cover = Cover(set(boxes), self.read(boxes, first, last), max(live) * (last == now))
-        known.told = None
+        known.told, self.owed = None, [debt for debt in self.owed if debt[1] not in boxes]
         if hours:
             cover.until = now + round(60 * hours)
             known.shelf, known.acknowledged = cover, None
@@ -77,7 +78,7 @@ class Oracle:
         pages = [message for message in messages if message["page"]]
         for known in self.incidents.values():
             if known.shelf and now >= known.shelf.until:
-                known.shelf, known.shelf_ended = None, now
+                known.shelf, known.spent, known.shelf_ended = None, known.shelf, now
         self.readings |= {(box, t): v for box, t, v in arrived}
         for box, t, value in gas:
             if value >= LEVELS[0] and not any(self.covers(k, box, t, value) for k in self.incidents.values()):
@@ -85,6 +86,7 @@ class Oracle:
                 self.owed.append((now + 2 * waiting, box, t))
         for page in pages:
             self.check_needed(now, page, gas, answering)
+        for page in pages:
             known = self.incidents.setdefault(page["incident"], Known(now))
             known.paged, known.acknowledged, known.boxes = now, None, set(page["boxes"])
             fresh = [v for box, _, v in gas if box in known.boxes]
@@ -105,7 +107,7 @@ class Oracle:
                 raise Broken(f"Minute {now}: incident {number} waits for an answer, and has not repeated.")
 
     def covers(self, known, box, t, value):
-        covers = [known.told, known.shelf]
+        covers = [known.told, known.shelf, known.spent if known.spent and t < known.spent.until else None]
         if known.acknowledged and self.goes_on(known.boxes | known.acknowledged.boxes, box, t):
             covers.append(known.acknowledged)
         covers = [cover for cover in covers if cover]

@@ -6,12 +6,13 @@ import msgspec
 import numpy as np
 from sqlalchemy import select
 
-from support.fake_box import MINUTE, Clock, FakeBox, deliver
+from support.fake_box import MINUTE, Clock, FakeBox
 from vocsense_gateway.alarms import actions, queries
 from vocsense_gateway.alarms.damp_check import DampCheck
 from vocsense_gateway.alarms.health_alarms import HealthAlarms
 from vocsense_gateway.alarms.monitor import LevelMonitor
 from vocsense_gateway.alarms.stations import StationLevels
+from vocsense_gateway.ingest.ingest import Ingest
 from vocsense_gateway.store import tables
 
 LEVEL = {"quantity": "voc", "level": 500, "unit": "ppb"}
@@ -47,7 +48,11 @@ class Plant:
         return self.boxes[name]
 
     def deliver(self, box, records):
-        deliver(self.store, box, records, self.monitor)
+        self.publish(box.messages(records))
+
+    def publish(self, messages):
+        Ingest(self.store, self.monitor).take(messages)
+        self.store.rollups.catch_up()
 
     def send(self, box, values, flags=0, ago_ms=0, tick=True, **more):
         """Readings that ended `ago_ms` ago."""

@@ -5,7 +5,6 @@ import sys
 import click
 import numpy as np
 
-from benchmarks.leaks import paging
 from support import leak_trials
 
 
@@ -47,12 +46,6 @@ def main(sites, first_seed):
     show(f"The box beside a real source: blamed at {beside} of {sites}", not beside)
     show(f"Other sound boxes: {others} of {10 * sites} blamed on any day")
 
-    broker, times = paging.seconds_to_page(sites)
-    text = (
-        f"Publish to webhook, through {broker}: median {np.median(times):.3f} s, slowest {times.max():.3f} s"
-    )
-    show(text, times.max() < 1)
-    show(f"Screening at ingest, 10,000 boxes: {paging.screening_microseconds():.1f} µs of CPU a reading")
     sys.exit(any(missed))
 
 

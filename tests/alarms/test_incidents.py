@@ -57,7 +57,7 @@ def test_an_acknowledged_leak_pages_again_when_it_doubles_or_spreads(plant):
     site.wait(1)
     site.send(box, [1900] * 3)
     actions.acknowledge(*incident, "a", "seen again")
-    site.wait(90)
+    site.blow(90, b=1900)
     site.send(site.box("third", 900), [600] * 3)
     assert site.events()[2:] == ["worsened", "acknowledged", "spread"]
 

@@ -12,6 +12,7 @@ FUTURE_MS = HOUR_MS  # how far a trusted time may be ahead of the gateway's cloc
 MAX_ID = 2**63 - 1
 MAX_RECORD_BYTES = 64 * 1024
 MAX_QUANTITIES, MAX_SIGNALS = 64, 256
+MAX_NEW_QUANTITIES = 128  # over all of a box's layouts
 MAX_READING_BYTES = 4 * (3 * MAX_QUANTITIES + MAX_SIGNALS)
 MAX_TEXT = 200
 SHORTEST_PERIOD_S, LONGEST_PERIOD_S = 0.1, 3600

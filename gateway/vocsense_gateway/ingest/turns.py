@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from vocsense_core import wire
 from vocsense_gateway.ingest.ingest import Message
 
-_TURN_RECORDS = 1000  # of one box, in one commit
+_TURN_RECORDS = wire.MAX_RECORDS  # of one box, in one commit
 _TURN_BYTES = wire.MAX_MESSAGE_BYTES
 # A message past these is dropped. Its box is given no acknowledgement, and sends it again.
 _BOX_BYTES = 16 * 1024 * 1024

@@ -48,6 +48,7 @@ class RecordWriter:
         self._new_anchors: list[tuple[BoxCache, int]] = []
         self._routines: dict[str, dict[Routine, None]] = {}
         self._units: dict[str, str] = {}
+        self._named: dict[str, int] = {}  # how many quantities each box has brought
         self._adopted: set[tuple[str, str]] = set()
         self._health: dict[str, tuple[Any, ...]] = {}
         self._rows: dict[Any, list[tuple[Any, ...]]] = defaultdict(list)
@@ -80,7 +81,7 @@ class RecordWriter:
         self.set_aside(box, reason, msgspec.msgpack.encode(records), len(records), whole=False)
 
     def _add_layout(self, box: BoxCache, layout: Layout) -> None:
-        reason = limits.check_layout(layout, box.name)
+        reason = limits.check_layout(layout, box.name) or self._count_new_names(layout)
         if reason:
             self._refuse(box.name, reason, [layout])
         try:
@@ -98,6 +99,19 @@ class RecordWriter:
         if not reason:
             self.records.append((box.name, layout))
             self._adopt_units(layout)
+
+    def _count_new_names(self, layout: Layout) -> str:
+        """Each quantity slows all the site's work, so one box may bring only so many. Returns a refusal."""
+        self._units = self._units or self._store.units.stored()
+        if not (new := sum(quantity.name not in self._units for quantity in layout.quantities)):
+            return ""
+        counter = f"quantities_from:{layout.box}"
+        if layout.box not in self._named:
+            self._named[layout.box] = self._store.counter(counter)
+        if self._named[layout.box] + new > limits.MAX_NEW_QUANTITIES:
+            return f"A box may bring at most {limits.MAX_NEW_QUANTITIES} quantities that are new to the site."
+        self._named[layout.box] = self._store.count(counter, new)
+        return ""
 
     def _adopt_units(self, layout: Layout) -> None:
         seen = {quantity.name: layout.unit_of(quantity) for quantity in layout.quantities}

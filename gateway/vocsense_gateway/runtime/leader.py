@@ -24,6 +24,7 @@ from vocsense_gateway.store.store import Store
 _log = logging.getLogger(__name__)
 _COMMIT_MESSAGES = 4000
 _SHORT_COMMIT_S = 0.02  # of this thread's own time; longer ones mean a flood
+_LONG_COMMIT_S = 0.05
 _REVOCATIONS_S = 2.0
 
 
@@ -83,6 +84,8 @@ class Leader:
             self._note(str(error))
             time.sleep(0.2)
         self._flooded = time.thread_time() - began >= _SHORT_COMMIT_S
+        if self._turns and time.thread_time() - began >= _LONG_COMMIT_S:
+            time.sleep(_LONG_COMMIT_S)  # so that a leak in it is judged and sent before the next
         self._stepped = time.monotonic()
 
     def deliver(self, messages: Sequence[Message]) -> list[Message]:

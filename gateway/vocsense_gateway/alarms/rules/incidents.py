@@ -162,13 +162,13 @@ def lapse(incident: Incident) -> None:
 
 
 def due(incident: Incident, now: Scope, now_ms: int, settings: AlarmSettings) -> list[Event]:
+    events = []
     if incident.shelved_until_ms is not None and now_ms >= incident.shelved_until_ms:
         # Gas that stopped just before is given the time that it takes to clear.
         stopped = incident.last_ms < incident.shelved_until_ms - MINUTE_MS
         clearing = stopped and now_ms < incident.shelved_until_ms + settings.hold_ms + MINUTE_MS
         if incident.end_ms is not None or not clearing:
-            return unshelve(incident, now, now_ms)
-    events = []
+            events += unshelve(incident, now, now_ms)
     if incident.cleared_ms is not None and now_ms - incident.cleared_ms >= LINGER_MS:
         events += _end(incident, now_ms)
     if incident.answer or incident.closed_ms is not None:
@@ -194,9 +194,11 @@ def due(incident: Incident, now: Scope, now_ms: int, settings: AlarmSettings) ->
 
 
 def unshelve(incident: Incident, now: Scope, now_ms: int) -> list[Event]:
-    """It calls if the gas is still there. In clean air it closes, unless a page waits for an answer."""
+    """Unless a page waits for an answer already, it calls if the gas has outlasted the shelf, or closes."""
+    outlasted = incident.end_ms is None or incident.last_ms > (incident.shelved_until_ms or now_ms)
+    incident.cover |= incident.shelf.in_clean_air()
     incident.shelved_until_ms, incident.shelf = None, Scope()
-    if incident.end_ms is None:
+    if outlasted and incident.answer:
         return [page(incident, Event("unshelved", True, True), now, now_ms)]
     return [Event("unshelved"), *(_end(incident, now_ms) if incident.answer else [])]
 

@@ -286,8 +286,6 @@ class Register:
         news = incident.scope_of(
             ((a, self._heights[a]) for a in incident.alarms if a in self._heights), celsius
         )
-        # An alarm that only goes on has passed no level anew.
-        news = Scope(news.boxes, news.reading, incident.scope_of(((a, 0.0) for a in raised), celsius).level)
         if new or incident.priority != priority:
             event = Event("opened", True) if new else Event("promoted", True, True)
             events = [incidents.page(incident, event, now | news, now_ms)]
