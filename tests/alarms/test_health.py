@@ -1,8 +1,9 @@
+import numpy as np
 import pytest
 
 from support.fake_box import DAY, deliver
 from support.plant import LEVEL
-from vocsense_core.flags import Flag
+from vocsense_core.flags import Flag, may_alarm
 from vocsense_core.records import Health
 from vocsense_gateway.alarms import conditions, queries
 from vocsense_gateway.alarms.health_alarms import HealthAlarms
@@ -134,3 +135,31 @@ def test_the_fleet_page_asks_for_a_visit_where_an_alarm_does(plant, flag, ago_mi
     look(ago_minutes)
     alarmed = bool(look(3))
     assert alarmed == (fleet(site.site, site.store)[0].state == "alarm") == (flag not in (0, Flag.SPIKE))
+
+
+@pytest.mark.parametrize("answered", [True, False])
+def test_a_box_that_came_back_pages_when_it_falls_silent_again_while_another_still_is(plant, answered):
+    site = plant()
+    look, back = watching(site), site.box("back")
+    for box in back, site.box("gone"):
+        site.send(box, [20])
+    look(31)
+    if answered:
+        site.acknowledge(site.incidents()[0])
+    site.send(back, [20])
+    look()
+    with site.paging("back", "silent"):
+        look(31)
+
+
+@pytest.mark.parametrize("flags", [0, *Flag])
+@pytest.mark.parametrize("ppb", [20, np.nan])
+def test_whatever_stops_a_watch_pages_in_the_end(plant, flags, ppb):
+    site = plant()
+    look, box = watching(site), site.box("a", period_s=3600)
+    site.send(box, [ppb] * 30, flags)
+    look(), look(3)
+    (status,) = fleet(site.site, site.store)
+    able = ppb == 20 and may_alarm(flags) and flags not in (Flag.STUCK, Flag.POSSIBLY_BLIND)
+    assert (status.watch["voc"] == "watching") == able
+    assert able or (status.state == "alarm" and site.pages())

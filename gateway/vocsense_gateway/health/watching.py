@@ -146,13 +146,19 @@ def _values(store: Store, box: BoxStatus, newest: Block, units: Mapping[str, str
             )
         elif np.isnan(newest.values[0, column]) and not newest.flags[0, column] & _BARRED:
             summary, text = "No value", f"Its readings have no value for {name}."
+        elif newest.flags[0, column] & Flag.COLOCATED and _in_field(box, int(newest.time_ms[0])):
+            summary, text = "Wrong flag", f"The box flags {name} as colocated, which only the gateway may."
         else:
             continue
         yield Finding("alarm", "reading", f"{summary}: {name}", "unwatched", {name: text}, FAULT_MS, [name])
 
 
+def _in_field(box: BoxStatus, time_ms: int) -> bool:
+    return box.place is None or (not box.place.away and box.place.since_ms <= time_ms)
+
+
 def _away(box: BoxStatus, away_ms: int) -> Finding:
     if away_ms < _AWAY_DAYS * DAY_MS:
-        return Finding("warning", "away", "Away: for co-location", stops=box.watched)
+        return Finding("warning", "away", "Away for co-location", stops=box.watched)
     text = f"It has been away for {_AWAY_DAYS} days or more: record its return with `gateway move`."
     return Finding("alarm", "away", "Away too long", "unwatched", {"": text}, stops=box.watched)

@@ -24,10 +24,10 @@ def deliver_next(store: Store, sender: Sender) -> bool:
         queue.share_out(store, sender.name, sender.recipients)
     if (row := queue.next_due(store, sender.name)) is None:
         return False
-    if row.recipient not in sender.recipients:  # it came just after they were shared out
-        return True
     if store.now_ms() > row.expires_ms:
         queue.change(store, row, due_ms=None, problem=row.problem or "It could not be sent in time.")
+        return True
+    if row.recipient not in sender.recipients:  # it came just after they were shared out
         return True
     # Claimed first: that fails on a gateway that has lost the lease, and a crash in sending means a retry.
     pause_ms = min(_FIRST_PAUSE_MS << min(row.attempts, 10), _LONGEST_PAUSE_MS)

@@ -6,7 +6,7 @@ its own, which holds until its time is up, whatever else happens to the incident
 Both change the incident, and return the events that follow.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
@@ -19,7 +19,7 @@ from vocsense_gateway.alarms.rules.episodes import RECENT_MS, Alarm
 from vocsense_gateway.config.alarms import MQTT_ROUTE, RAIL_LEVEL, RANK, AlarmSettings, Priority
 
 LINGER_MS = 30 * MINUTE_MS  # a plume that is back within this time is the same plume
-MEANDER_MS = 15 * MINUTE_MS  # and within this time, an acknowledgement still covers it
+MEANDER_MS = 15 * MINUTE_MS  # and within this time, a page or an answer still covers it
 SPREAD_MS = 2 * MINUTE_MS  # between pages that only add boxes to an unanswered one
 WORSE = 2.0  # times the reading in a scope
 _REMINDER_MS = {"medium": 4 * HOUR_MS, "low": DAY_MS}
@@ -154,6 +154,20 @@ def page(incident: Incident, event: Event, told: Scope, now_ms: int) -> Event:
     incident.cover, incident.told_ms = replace(told, level=max(told.level, told.reading)), now_ms
     incident.closed_ms, incident.told_end = None, False
     return event
+
+
+def follows_clean_air(incident: Incident, raised: Collection[Alarm]) -> bool:
+    """Whether a new alarm lies apart in time from all the gas that was known, or from its own condition."""
+    known = [alarm for alarm in incident.alarms if incident.counts(alarm) and alarm not in raised]
+    for new in raised:
+        earlier = [old for old in known if new.kind == "level" or old.member == new.member]
+        apart = (
+            new.start_ms > old.last_ms + MEANDER_MS or new.last_ms < old.start_ms - MEANDER_MS
+            for old in earlier
+        )
+        if earlier and all(apart):
+            return True
+    return False
 
 
 def lapse(incident: Incident) -> None:

@@ -278,8 +278,8 @@ class Register:
         if incident.past:
             self._tell(incident, [Event("recorded")] if new else [])
             return
-        raised = [alarm for alarm in self._raised if alarm.incident == incident.id and incident.counts(alarm)]
-        if incident.answer and self._follows_clean_air(incident, raised):
+        raised = {alarm for alarm in self._raised if alarm.incident == incident.id and incident.counts(alarm)}
+        if incidents.follows_clean_air(incident, raised):
             incidents.lapse(incident)
         celsius = self._around.celsius
         now = incident.scope(celsius)
@@ -298,24 +298,6 @@ class Register:
         elif events and incident.cleared_ms is not None:
             incident.cleared_ms = now_ms
         self._tell(incident, events)
-
-    def _follows_clean_air(self, incident: Incident, raised: list[Alarm]) -> bool:
-        """Whether one of the new alarms lies apart in time from all the gas that was known."""
-        known, pause_ms = (
-            [a for a in incident.alarms if incident.counts(a) and a not in raised],
-            incidents.MEANDER_MS,
-        )
-
-        def until_ms(alarm: Alarm) -> int:
-            return self._now_ms if alarm.active and not alarm.level else alarm.last_ms
-
-        return any(
-            all(
-                new.start_ms > until_ms(old) + pause_ms or new.last_ms < old.start_ms - pause_ms
-                for old in known
-            )
-            for new in raised
-        )
 
     def _tell(self, incident: Incident, events: Iterable[Event], who: str = "", note: str = "") -> None:
         for event in events:
