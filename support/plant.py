@@ -93,6 +93,9 @@ class Plant:
     def incidents(self):
         return queries.incidents_during(self.store, 0, 2**62)
 
+    def leaks(self):
+        return [one for one in self.incidents() if one.kind == "level"]
+
     def acknowledge(self, incident, **seen):
         actions.acknowledge(self.store, self.settings, incident.id, "Shift lead", "Seen", **seen)
 

@@ -47,11 +47,11 @@ def _leaking(site, ppb=600, **others):
         site.box(name, east_m)
     with site.paging("a"):
         site.blow(2, a=ppb)
-    return site.incidents()[0]
+    return site.leaks()[0]
 
 
 def _states(site):
-    return {box: one.state for one in site.incidents() for box in one.boxes}
+    return {box: one.state for one in site.leaks() for box in one.boxes}
 
 
 # Worse than what was told or answered
@@ -82,7 +82,7 @@ def _second_level(site, answer):
 def _old_peak(site, box):
     _leaking(site, 8000, b=200)
     site.blow(10, a=600)
-    site.acknowledge(site.incidents()[0])
+    site.acknowledge(site.leaks()[0])
     with site.paging(box):
         site.blow(1, **{"a": 600, box: 15_000})
 
@@ -114,7 +114,7 @@ def _leak_beside_a_shelf(site):
         site.blow(2, a=600, b=700)
     assert _states(site) == {"a": "shelved", "b": "unacknowledged"}
     assert site.pages()[-1]["boxes"] == ["b"]
-    site.acknowledge(site.incidents()[1])
+    site.acknowledge(site.leaks()[1])
     with site.paging("a"):
         site.blow(30, a=600, b=700)
 
@@ -253,7 +253,7 @@ def _box_by_box(site, hours):
         values = np.full(180 + 60 * hours, 20)
         values[45 * i : 45 * i + 45] = 900
         site.send(site.box(f"b{i}", 200 * i, period_s=60), values)
-    assert [len(one.boxes) for one in site.incidents()] == [4]
+    assert [len(one.boxes) for one in site.leaks()] == [4]
     assert site.eventually(site.pages)
 
 
@@ -289,7 +289,7 @@ def _dies_in_a_plume(site):
     with site.paging("a", "silent"):
         site.wait(180)
     site.blow(1)
-    (leak,) = (one for one in site.incidents() if one.kind == "level")
+    (leak,) = site.leaks()
     assert (leak.end_ms - leak.start_ms, leak.end_measured) == (2 * MINUTE, False)
 
 
@@ -329,7 +329,7 @@ def _fog(site, humidity):
     lifted = {name: partial(np.interp, xp=[8, 48], fp=[20, top]) for name, top in tops.items()}
     with site.quiet():
         site.blow(70, DAMP, humidity, **lifted)
-    assert [(one.priority, len(one.boxes)) for one in site.incidents()] == [("low", 4)]
+    assert [(one.priority, len(one.boxes)) for one in site.leaks()] == [("low", 4)]
 
 
 @stays_quiet("A steady acknowledged leak that swings between its boxes")
@@ -340,7 +340,7 @@ def _steady(site):
     }
     site.box("a"), site.box("b", 200)
     site.blow(20, **swinging)
-    site.acknowledge(site.incidents()[0])
+    site.acknowledge(site.leaks()[0])
     with site.quiet():
         site.blow(120, **swinging)
 
@@ -353,7 +353,7 @@ def _old_backlog(site):
             site.send(
                 FakeBox(f"b{i}", period_s=60), [30_000] * 45 + [20] * 10, ago_ms=90 * DAY - 45 * i * MINUTE
             )
-    assert [(one.state, len(one.boxes)) for one in site.incidents()] == [("past", 4)]
+    assert [(one.state, len(one.boxes)) for one in site.leaks()] == [("past", 4)]
 
 
 @stays_quiet("Shelved venting that pauses for 40 minutes, and has finished when its shelf ends")
@@ -363,7 +363,7 @@ def _venting(site):
         for minutes, ppb in (50, 20), (10, 700), (60, 20):
             site.blow(minutes, a=ppb)
     assert _states(site) == {"a": "closed"}
-    assert len(site.incidents()) == 1
+    assert len(site.leaks()) == 1
 
 
 @stays_quiet("A working day of maintenance, and the warm-up after it")
@@ -379,6 +379,6 @@ def _history(site):
     with site.quiet():
         _import(site, [900.0] * 24 + [20.0] * 48)
     _import(site, [8000.0, 900.0])
-    site.acknowledge(site.eventually(site.incidents)[0])
+    site.acknowledge(site.eventually(site.leaks)[0])
     with site.quiet():
         _import(site, [8000.0, 900.0])

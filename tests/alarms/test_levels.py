@@ -231,13 +231,13 @@ def test_a_mild_slow_or_unusable_level_does_not_hush_a_pid_at_its_rail(plant, mi
     assert [(m["event"], m["priority"]) for m in site.told()] == [("opened", "high")]
 
 
-def test_a_leak_that_is_set_aside_for_its_time_pages_once(plant, vocsense):
+def test_a_leak_that_is_set_aside_for_its_time_pages_at_once_and_is_judged_when_retried(plant, vocsense):
     site = plant()
     site.send(site.box("b"), LEAK, ago_ms=-2 * HOUR)  # the gateway's clock is two hours slow
     assert [one.start_ms for one in site.incidents()] == [site.now - 30_000]
     vocsense("gateway", "set-aside", site.site.folder, "--retry")
-    site.wait(2)
-    assert site.events() == ["opened"]
+    site.wait(125)
+    assert (site.events()[0], site.incidents()[0].last_ms) == ("opened", site.now - 5 * MINUTE)
 
 
 @pytest.mark.parametrize(("unit", "scale"), [("ppb", 1), ("ppm", 1e-3), ("ug/m3", 1)])

@@ -7,8 +7,10 @@ answers, command output and exports. Later releases may add fields and columns. 
 import io
 import json
 import shutil
+import sqlite3
 import subprocess
 import tarfile
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -137,6 +139,19 @@ def test_its_gateway_carries_on(released):
     with store.read() as connection:
         newest = text("SELECT model, origin FROM forecasts WHERE quantity = 'pm25' ORDER BY origin DESC")
         assert connection.execute(newest).first() == ("5d9d2ebf5485", clock.now_ms // HOUR - 1)
+
+
+def test_an_hour_that_it_averaged_with_an_impossible_value_is_worked_out_again(tmp_path):
+    unpack("site-sqlite.tar.xz", tmp_path)
+    (tmp_path / "gateway.toml").write_text("format = 1")
+    hour = "box = 'north' AND quantity = 'voc' AND time_ms = 1769853600000"
+    with closing(sqlite3.connect(tmp_path / "store.db")) as old, old:
+        ((mean,),) = old.execute(f"SELECT mean FROM hours WHERE {hour}")
+        old.execute(f"UPDATE hours SET mean = -7.8, minimum = -9999 WHERE {hour}")
+    with Site(tmp_path).open_store() as store:
+        store.rollups.catch_up()
+        with store.read() as connection:
+            assert connection.scalar(text(f"SELECT mean FROM hours WHERE {hour}")) == pytest.approx(mean)
 
 
 def test_a_box_delivers_its_whole_backlog(vocsense, tmp_path):

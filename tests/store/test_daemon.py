@@ -180,7 +180,9 @@ def test_every_job_s_failure_reaches_healthz_and_the_metrics_until_it_is_mended(
 
 
 def test_the_heartbeat_stops_while_delivery_raises(tmp_path, mocker):
-    broken = mocker.patch("vocsense_gateway.alarms.notifier.deliver_next", side_effect=ZeroDivisionError)
+    broken = mocker.patch(
+        "vocsense_gateway.alarms.delivery.notifier.deliver_next", side_effect=ZeroDivisionError
+    )
     with serving_webhook() as hook:
         site = Site.create(
             tmp_path, mqtt={"port": 0}, alarms={"heartbeat_url": hook.url, "heartbeat_minutes": 0.001}

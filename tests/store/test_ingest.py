@@ -271,7 +271,7 @@ def test_other_records_are_filed_and_routines_dated(store):
     committed = deliver(store, box, [routine, routine, *others])
     deliver(store, box, [Anchor(box.boot, 90_000, T0)])
 
-    assert [record for _, record in committed] == [box.layout, routine, *others]
+    assert [record for _, record in committed] == [box.layout, *others, routine]
     (dated,) = store.records.find(Routine, "a")
     assert (dated.time_ms, dated.record.start_ms) == (T0, T0 - MINUTE)
     assert dated.record.next_due_ms == T0 - 61_000 + DAY
@@ -291,5 +291,6 @@ def test_packing_keeps_every_bit(store):
         assert connection.scalar(select(func.count()).select_from(tables.arrivals)) == 0
     (block,) = store.readings.blocks("a", T0, T0 + DAY)
     assert np.stack([block.values, block.signals, block.uncertainties]).tobytes() == numbers.tobytes()
-    assert (block.flags == flags).all()
+    impossible = (numbers[0] < -900) | (numbers[0] > 1e8)
+    assert (block.flags == flags | impossible * int(Flag.OUT_OF_RANGE)).all()
     assert store.readings.newest()["a"].values.tobytes() == numbers[0, -1].tobytes()

@@ -90,7 +90,10 @@ def test_flags_act_as_their_table_says(store):
     send(store, [5000] * 30 + [1100] * 30 + [0] * 299 + [np.inf], flags=flags)
     row = hour(store)
     assert (row.mean, row.peak) == (approx(1100 * 30 / 329), 1100)
-    assert (row.flags, row.left_out) == (Flag.SATURATED | Flag.UNCALIBRATED, Flag.CALIBRATING)
+    assert (row.flags, row.left_out) == (
+        Flag.SATURATED | Flag.UNCALIBRATED,
+        Flag.CALIBRATING | Flag.OUT_OF_RANGE,
+    )
     assert store.means.hourly("voc", T0, T0 + HOUR)["a"].isna().all()
     wide = store.means.hourly("voc", T0 - HOUR, T0 + HOUR, Use.MEANS)
     assert (wide.index.tolist(), wide["a"].isna().tolist()) == ([T0 - HOUR, T0], [True, False])

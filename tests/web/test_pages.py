@@ -13,6 +13,7 @@ from support.fake_box import HOUR, MINUTE, FakeBox, deliver
 from support.servers import wait_until
 from tests.web.plant import LEVEL, LIVE_FROM, MARKUP, NOW, leak, raise_incident, running
 from vocsense_core.flags import Flag
+from vocsense_gateway.alarms.delivery.queue import note_attempt
 from vocsense_gateway.ingest.importing import import_series
 from vocsense_gateway.web.accounts import Accounts
 from vocsense_gateway.web.server import WebServer
@@ -236,6 +237,25 @@ def test_logging_in_and_acknowledging(visit, bare):
     expect(page.locator(".log p", has_text=MARKUP)).to_be_visible()
     expect(page.locator(".notice.urgent")).to_have_count(0)
     assert leak(bare).acknowledged_by == "night"
+    page.close()
+
+
+def test_an_answer_covers_what_its_dialog_showed_and_leaves_a_routes_notice(visit, bare):
+    number = raise_incident(bare).id
+    note_attempt(bare.store, "duty", "", "The server cannot be reached.")
+    page = visit(bare, f"incidents/{number}")
+    button(page.locator(".notice.urgent"), "Acknowledge").click()
+    bare.clock.now_ms += MINUTE
+    raise_incident(bare, ppb=9000)
+    page.get_by_label("Your name").fill("Night shift")
+    page.get_by_label("Note").fill("Seen at 900")
+    button(page.get_by_role("dialog"), "Acknowledge").click()
+    expect(page.locator(".log p", has_text="Seen at 900")).to_be_visible()
+    expect(page.locator(".facts")).to_contain_text("Unacknowledged")
+    expect(page.locator(".notice", has_text="Alarms are not reaching duty.")).to_be_visible()
+    bare.clock.now_ms += HOUR
+    raise_incident(bare, ppb=20)
+    expect(page.locator(".facts")).to_contain_text("At least 2 min, end unknown")
     page.close()
 
 

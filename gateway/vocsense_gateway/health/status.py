@@ -16,6 +16,7 @@ from vocsense_gateway.store.store import Store
 
 _CURRENT_MS, _CURRENT_PERIODS = 2 * MINUTE_MS, 3
 _LAG_MS = 5 * MINUTE_MS  # a box that is heard for this long, with readings this old, is not watching
+_BATCHES_MS = 10 * MINUTE_MS  # a metered box still watches between its batches
 _OLD_REPORT_MS = 2 * HOUR_MS
 _CHECK_NOTICE_MS = 7 * DAY_MS
 _BACKLOG_HOURS = 0.25
@@ -87,8 +88,9 @@ def _link(site: Site, store: Store, box: BoxStatus, enrolled_ms: int | None, now
         sentences = {"": f"Last heard {site.when(box.heard_ms)}."}
         return Finding("alarm", "heard", "Silent", "silent", sentences, stops=stops)
     if box.newest and box.heard_ms - int(box.newest.time_ms[0]) <= max(usual_ms, _LAG_MS):
-        late = now_ms - box.heard_ms > usual_ms  # as a metered box is between its batches
-        return Finding("warning", *(("heard", "Late") if late else ("reading", "No current reading")))
+        if (unheard_ms := now_ms - box.heard_ms) <= usual_ms:
+            return Finding("warning", "reading", "No current reading")
+        return Finding("warning", "heard", "Late", stops=stops if unheard_ms > _BATCHES_MS else ())
     refused = any(now_ms - one.received_ms < HOUR_MS for one in store.records.set_aside(box.name, 1))
     cause = "Its records are set aside: see `vocsense gateway set-aside`." if refused else "Check its clock."
     sentences = {"": f"It is heard, but none of its readings is current. {cause}"}

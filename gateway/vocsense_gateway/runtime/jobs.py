@@ -107,7 +107,7 @@ class Jobs:
         """Why an incident cannot be stored or sent, or nothing while it can."""
         for job in self.all:
             if job.part in ("alarms", "store") and not job.working:
-                return f"{job.name} is failing. {job.problem}".strip()
+                return f"The gateway's job '{job.name}' does not work. {job.problem}".strip()
         return ""
 
     def _judge(self, now_ms: int) -> bool:

@@ -294,7 +294,8 @@ class Register:
             events = incidents.review(incident, news, now, now_ms, far=far)
         if (incident.cleared_ms is None) != (incident.end_ms is None):
             incident.cleared_ms = None if incident.end_ms is None else now_ms
-            events.append(Event("returned" if incident.end_ms is None else "cleared"))
+            unseen = "When the gas ended was not measured." * (incident.end_measured is False)
+            events.append(Event("returned") if incident.end_ms is None else Event("cleared", reason=unseen))
         elif events and incident.cleared_ms is not None:
             incident.cleared_ms = now_ms
         self._tell(incident, events)

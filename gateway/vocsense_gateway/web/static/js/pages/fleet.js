@@ -20,6 +20,9 @@ export const concernChips = ({ concerns, state: standing }) =>
     !concerns.length && chip(...CALM[standing]),
   );
 
+const isStation = ({ state: standing, watch }) =>
+  standing === "imported" || Object.values(watch).includes("feed_stopped");
+
 export const clockText = ({ clock_trusted: trusted, clock_ahead: ahead }) =>
   !trusted ? "Not synchronised" : ahead ? `${span(ahead)} ahead` : "Synchronised";
 
@@ -105,7 +108,7 @@ function columns() {
     ["State", concernChips, "wide"],
     [
       "Last heard",
-      cell("heard", ({ heard, state: standing }) => standing !== "imported" && ago(heard)),
+      cell("heard", (box) => !isStation(box) && ago(box.heard)),
       "tight",
     ],
     main && [quantityLabel(main.name), cell(null, reading), "number"],
