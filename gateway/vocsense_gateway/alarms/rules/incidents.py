@@ -129,16 +129,14 @@ class Incident:
 
 
 def review(incident: Incident, news: Scope, now: Scope, now_ms: int, *, far: bool = False) -> list[Event]:
-    """Page if `news` lies beyond what is covered. `far` says that a new box is far from all the others."""
+    """Page if `news` lies beyond what is covered. `far` says that it has jumped to distant boxes."""
     covered = incident.cover | incident.shelf
     new = sorted(set(news.boxes) - set(covered.boxes))
     if news.reading and not covered.reading and incident.end_ms is None:
         event = Event("reopened", True, True)
     elif news.reading > WORSE * covered.reading or news.level > covered.level:
         event = Event("worsened", True, True, _worse(incident, news, covered))
-    elif new and (
-        incident.answer or now_ms - incident.told_ms >= SPREAD_MS or (far and len(new) >= len(covered.boxes))
-    ):
+    elif new and (incident.answer or now_ms - incident.told_ms >= SPREAD_MS or far):
         named = ", ".join(name.strip() for name in new[:5]) + (" and others" if len(new) > 5 else "")
         event = Event("spread", True, bool(incident.answer), f"It has reached {named}.")
     else:

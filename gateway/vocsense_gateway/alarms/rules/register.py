@@ -151,11 +151,8 @@ class Register:
         incident.cover = self._answered(incident, seen)
         if incident.end_ms is not None:
             incidents.lapse(incident)
-        incident.answer, incident.acknowledged_by, incident.acknowledged_ms = (
-            "acknowledged",
-            who,
-            self._now_ms,
-        )
+        incident.answer = "acknowledged"
+        incident.acknowledged_by, incident.acknowledged_ms = who, self._now_ms
         if incident.told_end and incident.shelved_until_ms is None:
             incident.closed_ms = self._now_ms
         self._tell(incident, [Event("acknowledged")], who, note)
@@ -191,7 +188,7 @@ class Register:
             boxes = set(seen.boxes)
         boxes &= {alarm.member for alarm in incident.alarms}
         far = {a.member for a in incident.alarms if boxes and self._is_far(a, boxes)}
-        for alarm in [alarm for alarm in incident.alarms if alarm.member in far and self._counts(alarm)]:
+        for alarm in [alarm for alarm in incident.alarms if alarm.member in far and incident.counts(alarm)]:
             incident.alarms.remove(alarm)
             alarm.incident, self._heights[alarm] = None, alarm.height
         self._describe(incident)
@@ -205,13 +202,10 @@ class Register:
         self._touched.add(incident)
         self.settle()
 
-    def _counts(self, alarm: Alarm) -> bool:
-        return alarm.incident is not None and self.incidents[alarm.incident].counts(alarm)
-
     def _is_far(self, alarm: Alarm, boxes: Collection[str]) -> bool:
         if alarm.kind != "level" or alarm.member in boxes:
             return False
-        return grouping.apart_m(alarm.subject, boxes, self._around.points) > grouping.NEAR_M
+        return not grouping.is_within(alarm.subject, boxes, self._around.points, grouping.NEAR_M)
 
     def _raise(self, alarm: Alarm) -> None:
         alarm.raised_ms = alarm.touched_ms = self._now_ms
@@ -290,7 +284,9 @@ class Register:
             event = Event("opened", True) if new else Event("promoted", True, True)
             events = [incidents.page(incident, event, now | news, now_ms)]
         else:
-            far = any(self._is_far(alarm, incident.cover.boxes) for alarm in raised)
+            # So that a regional episode is no flood, a jump pages at once only where it doubles the boxes.
+            told = set(incident.cover.boxes)
+            far = len(raised) >= len(told) and any(self._is_far(alarm, told) for alarm in raised)
             events = incidents.review(incident, news, now, now_ms, far=far)
         if (incident.cleared_ms is None) != (incident.end_ms is None):
             incident.cleared_ms = None if incident.end_ms is None else now_ms
