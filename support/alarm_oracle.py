@@ -23,7 +23,8 @@ def level_of(value):
 class Cover:
     boxes: set
     most: float  # that they may be taken to have read
-    least: float = 0.0  # that they surely read
+    least: dict = field(default_factory=dict)  # that each surely read
+    peaks: dict = field(default_factory=dict)  # that each had ever read
     until: float = float("inf")
 
 
@@ -48,16 +49,24 @@ class Oracle:
         self.gas_arrived = -99
 
     def read(self, boxes, first, last):
-        """The highest of the last five minutes in which these boxes had gas."""
-        own = [(t, v) for (box, t), v in self.readings.items() if box in boxes and first <= t < last]
-        newest = max((t for t, v in own if v >= LEVELS[0]), default=last)
-        return max((v for t, v in own if t > newest - 5), default=0)
+        """The highest that a box read in its last five minutes of gas, unless that had passed."""
+        gas = {
+            box: [t for t in range(first, last) if self.readings.get((box, t), 0) >= LEVELS[0]]
+            for box in boxes
+        }
+        newest = max((t for times in gas.values() for t in times), default=0)
+        values = [0]
+        for box, times in gas.items():
+            if times and not self.is_clean(box, times[-1] + 1, newest + 1):
+                values += [self.readings.get((box, t), 0) for t in range(times[-1] - 4, last)]
+        return max(values)
 
     def answer(self, now, number, boxes, first, last, hours):
         """An acknowledgement, or with `hours` a shelf, of what was shown from minute `first` to `last`."""
         known = self.incidents[number]
-        live = [self.readings.get((box, now - 1), 0) for box in boxes]
-        cover = Cover(set(boxes), self.read(boxes, first, last), max(live) * (last == now))
+        live = {box: self.readings.get((box, now - 1), 0) if last == now else 0 for box in boxes}
+        peaks = {box: max(self.readings.get((box, t), 0) for t in range(first, last)) for box in boxes}
+        cover = Cover(set(boxes), self.read(boxes, first, last), live, peaks)
         known.told, self.owed = None, [debt for debt in self.owed if debt[1] not in boxes]
         if hours:
             cover.until = now + round(60 * hours)
@@ -111,14 +120,21 @@ class Oracle:
         if known.acknowledged and self.goes_on(known.boxes | known.acknowledged.boxes, box, t):
             covers.append(known.acknowledged)
         covers = [cover for cover in covers if cover]
-        most = max((cover.most for cover in covers), default=0)
-        named = any(box in cover.boxes for cover in covers)
-        return named and value <= 2 * most and level_of(value) <= level_of(most)
+        most = max((min(c.most, c.peaks.get(box, RAIL)) for c in covers if box in c.boxes), default=0)
+        return value <= 2 * most and level_of(value) <= level_of(most)
 
     def goes_on(self, boxes, box, t):
-        """Whether the same boxes had other gas within a quarter of an hour."""
-        near = ((other, u) for other in boxes for u in range(t - 16, t + 17) if (other, u) != (box, t))
-        return any(self.readings.get(key, 0) >= NEAR_LEVEL for key in near)
+        """Unless the same boxes are known to have had no other gas within a quarter of an hour."""
+        near = ((other, u) for other in boxes for u in range(t - 16, t) if u >= 0)
+        later = ((other, u) for other in boxes for u in range(t, t + 17) if (other, u) != (box, t))
+        lost = any(self.is_lost(other, t) for other in boxes)
+        return lost or any(self.readings.get(key, 0) >= NEAR_LEVEL for key in (*near, *later))
+
+    def is_lost(self, box, before):
+        """Whether the box has had gas whose end it has not reported."""
+        gas = [t for t in range(before) if self.readings.get((box, t), 0) >= NEAR_LEVEL]
+        ends = (t for t in gas if t + 1 not in gas)
+        return any((box, u) not in self.readings for t in ends for u in range(t + 1, min(t + 6, before)))
 
     def check_needed(self, now, page, gas, answering):
         known, event = self.incidents.get(page["incident"]), page["event"]
@@ -137,22 +153,22 @@ class Oracle:
 
     def surely_covered(self, now, known, gas):
         cover = None if known.told else known.shelf or known.acknowledged
-        if not (cover and gas and cover.least >= LEVELS[0]):
+        if not (cover and gas):
             return False
         lately = any(self.readings.get((box, now - 2), 0) >= LEVELS[0] for box in cover.boxes)
         unbroken = cover is known.shelf or (lately and known.boxes <= cover.boxes)
         return unbroken and all(
             t == now - 1
-            and box in cover.boxes
-            and v <= 2 * cover.least
-            and level_of(v) <= level_of(cover.least)
+            and (least := cover.least.get(box, 0)) >= LEVELS[0]
+            and v <= 2 * least
+            and level_of(v) <= level_of(least)
             for box, t, v in gas
         )
 
     def check_end(self, message):
-        """An end counts as measured only if each box had a reading soon after its last gas."""
+        """An end counts as measured only if each box had readings soon after its last gas."""
         for box in message["boxes"] if message["end_measured"] else ():
             minutes = range(message["first"], message["last"])
             last = max(t for t in minutes if self.readings.get((box, t), 0) >= LEVELS[0])
-            if not any((box, t) in self.readings for t in range(last + 1, last + 6)):
+            if sum((box, t) in self.readings for t in range(last + 1, last + 6)) < 3:
                 raise Broken(f"Incident {message['incident']} has a measured end that {box} did not see.")

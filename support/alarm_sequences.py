@@ -7,7 +7,6 @@ import itertools
 import random
 from collections import defaultdict
 from contextlib import contextmanager
-from dataclasses import replace
 from datetime import datetime
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -19,7 +18,7 @@ from support.fake_box import MINUTE, Clock
 from support.plant import LEVEL
 from vocsense_core.flags import Flag
 from vocsense_gateway.alarms import actions, storage
-from vocsense_gateway.alarms.rules import episodes, grouping, incidents, register
+from vocsense_gateway.alarms.rules import episodes, grouping, incidents, register, scope
 from vocsense_gateway.config.alarms import AlarmSettings
 
 ALARMS = {
@@ -27,6 +26,7 @@ ALARMS = {
     "routes": [{"name": "duty", "url": "http://127.0.0.1:9/unused"}],
 }
 _EAST_M = {"a": 0, "b": 300, "c": 700, "d": 2500}
+_AROUND = SimpleNamespace(points={box: (m, 0.0, 0.0) for box, m in _EAST_M.items()}, away=(), celsius=20.0)
 _PPB = [20, 20, 20, 20, 450, 600, 600, 900, 1500, 3500, 6000, 20_000, RAIL]
 _RAIL_PPB = 40_000
 _MINUTES = 180
@@ -37,16 +37,16 @@ class RulesAlone:
     """Nothing outlives a register but what the store would hold, so each minute is a restart."""
 
     def __init__(self):
-        settings = msgspec.convert(ALARMS, AlarmSettings)
-        points = {box: (east_m, 0.0, 0.0) for box, east_m in _EAST_M.items()}
-        self._around = SimpleNamespace(settings=settings, points=points, away=(), celsius=20.0)
+        self._settings = msgspec.convert(ALARMS, AlarmSettings)
         self._incidents, self._unraised, self._numbers = [], [], itertools.count(1)
         self._arrived_ms, self._told = defaultdict(list), []
         self.now_ms = _START_MS
 
     @contextmanager
     def _register(self):
-        made = register.Register(self._around, self.now_ms, self._incidents, self._unraised, self._numbers)
+        made = register.Register(
+            self._settings, _AROUND, self.now_ms, self._incidents, self._unraised, self._numbers
+        )
         yield made
         made.settle()
         self._incidents = list(made.incidents.values())
@@ -54,10 +54,10 @@ class RulesAlone:
         self._told += [msgspec.to_builtins(one.message) for one in made.notices if "duty" in one.routes]
 
     def minute(self, now_ms, arrived):
-        self.now_ms, settings = now_ms, self._around.settings
+        self.now_ms, settings = now_ms, self._settings
         with self._register() as made:
             for box, time_ms, ppb in arrived:
-                self._arrived_ms[box].append(time_ms)
+                self._arrived_ms[box].append((time_ms, time_ms + MINUTE))
                 sample = episodes.Sample(time_ms, MINUTE, min(ppb, _RAIL_PPB), ppb == RAIL, False)
                 for level in settings.levels:
                     if ppb >= level.clear_below:
@@ -162,34 +162,37 @@ def play(seed, site):
                 _minute(shown.start_ms),
                 _minute(shown.last_ms),
             )
-            site.answer(shown.id, hours, shown.scope(20.0))
+            site.answer(shown.id, hours, shown.scope(_AROUND))
             oracle.answer(now, shown.id, boxes, first, last, hours)
             oracle.step(now, [], new_messages(), answering=True)
     return [message["event"] for message in site.told()]
 
 
 def _never_calls(incident, now, now_ms):
-    incident.shelved_until_ms, incident.shelf = None, incidents.Scope()
+    incident.shelved_until_ms, incident.shelf = None, scope.Scope()
     return []
 
 
 def _whole_peak(incident, celsius):
-    return incident.scope_of(((alarm, alarm.height) for alarm in incident.alarms), celsius)
+    return incident.marks(((alarm, alarm.height) for alarm in incident.alarms), celsius)
 
 
-def _any_level(incident, news, *others, review=incidents.review, **more):
-    return review(incident, replace(news, level=0), *others, **more)
-
-
-def _any_box(incident, news, *others, review=incidents.review, **more):
-    return review(incident, replace(news, boxes=()), *others, **more)
+def _any_box(incident, *others, review=incidents.review):
+    if incident.answer:
+        highest = (incident.cover | incident.shelf).highest()
+        incident.cover = scope.Scope({alarm.member: highest for alarm in incident.alarms})
+    return review(incident, *others)
 
 
 BROKEN_RULES = {
-    "an answer covers four times what was read": (incidents, "WORSE", 4.0),
-    "an answer covers no rise at all": (incidents, "WORSE", 1.0),
-    "an answer covers the old peak": (incidents.Incident, "scope", _whole_peak),
-    "an answer covers a higher level": (incidents, "review", _any_level),
+    "an answer covers four times what was read": (scope, "WORSE", 4.0),
+    "an answer covers no rise at all": (scope, "WORSE", 1.0),
+    "an answer covers the old peak": (incidents.Incident, "readings", _whole_peak),
+    "an answer covers a higher level": (
+        scope.Mark,
+        "exceeds",
+        lambda mark, other: mark.reading > 2 * other.reading,
+    ),
     "an answer covers any box": (incidents, "review", _any_box),
     "an acknowledgement outlasts clean air": (incidents, "lapse", lambda incident: None),
     "a shelf runs out in silence": (incidents, "unshelve", _never_calls),

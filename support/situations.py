@@ -107,6 +107,16 @@ def _worse_during_the_dialog(site):
         site.acknowledge(shown, seen=shown.scope)
 
 
+@pages("A box that had 600 earlier reads 15,000 beside a leak of 8,000 that is", answer=_ANSWERS)
+def _old_box_beside_a_new_leak(site, answer):
+    _leaking(site, b=400)
+    site.blow(20)
+    site.blow(3, b=8000)
+    answer(site, site.leaks()[0])
+    with site.paging("a"):
+        site.blow(3, a=15_000, b=8000)
+
+
 @pages("A leak 1.7 km from a shelved venting, which calls at its own time")
 def _leak_beside_a_shelf(site):
     site.shelve(_leaking(site, b=1700), 0.5)
@@ -131,11 +141,13 @@ def _back_after_a_shelf(site):
 # Dose and damp air
 
 
-@pages("20 s at 5,000 ppb in every 70 s")
-def _puffs(site):
+@pages(
+    "20 s at", puffs={"5,000 ppb in every 70 s": (5000, 70), "40,000 ppb in every 6 minutes": (40_000, 360)}
+)
+def _puffs(site, puffs):
     site.box("a")
     with site.paging("a"):
-        site.blow(3, a=lambda minute: np.where(np.round(60 * minute) % 70 < 20, 5000, 20))
+        site.blow(7, a=lambda minute: np.where(np.round(60 * minute) % puffs[1] < 20, puffs[0], 20))
 
 
 @pages("A step to 2,900 ppb after hours of damp air, at", names={"a lone box": "a", "all three boxes": "abc"})
@@ -155,13 +167,14 @@ def _lone_damp_box(site, ppb):
         site.blow(1, DAMP, 92, a=ppb)
 
 
-@pages("A slow leak over the fleet, while the humidity stays at 92 %")
-def _slow_leak_in_damp_air(site):
+@pages("A slow leak over the fleet, to", air={"620 ppb at 92 %": (620, 92), "2,900 ppb at 99 %": (2900, 99)})
+def _slow_leak_in_damp_air(site, air):
+    ppb, humidity = air
     for i, name in enumerate("abc"):
         site.box(name, 200 * i, quantities=WITH_HUMIDITY)
     with site.paging("a"):
-        site.blow(40, DAMP, 92, **dict.fromkeys("abc", lambda minute: 20 + 15 * minute))
-        site.blow(1, DAMP, 92, **dict.fromkeys("abc", 620))
+        site.blow(40, DAMP, humidity, **dict.fromkeys("abc", lambda minute: ppb * minute / 40))
+        site.blow(1, DAMP, humidity, **dict.fromkeys("abc", ppb))
 
 
 # Boxes that cannot alarm
@@ -277,6 +290,14 @@ def _station(site):
         _import(site, [20.0, 20.0, 900.0])
 
 
+@pages("A station's feed fills a gap with hours of 9,000")
+def _backfill(site):
+    _import(site, [20.0] * 5, 30 * HOUR)
+    _import(site, [20.0] * 2)
+    with site.paging("town"):
+        _import(site, [9000.0] * 2, 27 * HOUR)
+
+
 @pages("An imported station's feed has stopped for three days")
 def _stopped_feed(site):
     with site.paging("town", "silent"):
@@ -343,6 +364,15 @@ def _steady(site):
     site.acknowledge(site.leaks()[0])
     with site.quiet():
         site.blow(120, **swinging)
+
+
+@stays_quiet("An acknowledged leak through a link outage, with the newest readings first")
+def _link_outage(site):
+    site.acknowledge(_leaking(site))
+    with site.quiet():
+        site.wait(25, tick=False)
+        site.send(site.boxes["a"], [600] * 6)
+        site.send(site.boxes["a"], [600] * 144, ago_ms=MINUTE)
 
 
 @stays_quiet("Last quarter's backlog, box by box, which is one past incident")

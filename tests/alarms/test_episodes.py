@@ -30,6 +30,8 @@ def raised(*batches):
         ([600, 0, 600, 0, 600], 1),
         ([550, 0, 0, 550, 0, 0, 550], 0),
         ([5000, 5000], 0),
+        ([490, 490, 490, 740] * 3, 1),
+        ([490, 490, 490, 510] * 30, 0),
         ([5000, *[0] * 25, 5000, *[0] * 25, 5000], 1),
         ([499] * 50, 0),
         ([600] * 3 + [450] * 100 + [600] * 3, 1),
@@ -48,8 +50,12 @@ def test_two_streams_of_a_cloned_card_do_not_add_up():
 @given(st.lists(st.sampled_from([0] * 12 + [450, 510, 610, 2010]), max_size=30), st.randoms())
 def test_any_order_of_arrival_raises_what_the_plain_rule_raises(values, random):
     above = [value * (value >= 500) for value in values]
-    stretches = (above[first:end] for end in range(len(above) + 1) for first in range(end))
-    expected = any(sum(map(bool, some)) >= 3 and sum(some) >= 250 * len(some) for some in stretches)
+    stretches = [slice(first, end) for end in range(len(above) + 1) for first in range(end)]
+    expected = any(
+        sum(map(bool, above[some])) >= 3
+        and max(2 * sum(above[some]), sum(values[some])) >= 500 * len(values[some])
+        for some in stretches
+    )
     samples = near_level(values)
     random.shuffle(samples)
     assert bool(raised(*([sample] for sample in samples))) == expected

@@ -68,7 +68,17 @@ def test_a_sensors_flags_raise_and_clear_its_alarm(plant, flag, kind):
     assert look() == ({} if kind == "fault" else {"a": [kind]})
     assert look(3) == {"a": [kind]}
     site.send(box, [20])
-    assert look() == {}
+    assert look(2) == {}
+
+
+@pytest.mark.parametrize(("bad", "pages"), [(1, 0), (8, 1)])
+def test_a_sensor_that_fails_most_of_the_time_pages_once(plant, bad, pages):
+    site = plant()
+    look, box = watching(site), site.box("a")
+    for count in range(120):
+        site.send(box, [np.nan if count % 10 < bad else 20], tick=False)
+        look(1 / 6)
+    assert len(site.pages()) == pages
 
 
 def test_a_boxs_own_report_of_a_failing_device_and_a_due_check(plant):

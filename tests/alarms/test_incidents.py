@@ -1,5 +1,6 @@
 import pytest
 
+from support.fake_box import HOUR, MINUTE
 from support.plant import LEVEL
 from tests.alarms.helpers import DUTY
 from vocsense_core.errors import VocsenseError
@@ -216,3 +217,45 @@ def test_a_new_rise_at_the_same_box_pages_unless_the_answer_covers_it(
     site.wait(0.5, tick=False)
     site.send(box, [600] * 3)
     assert site.events() == ["opened", how] + ["reopened"] * paged
+
+
+def test_a_leak_that_grows_slowly_pages_anew_at_each_doubling_though_it_repeats(plant):
+    site, _, _ = leaking(plant)
+    site.blow(120, b=lambda minute: 900 * 2 ** (minute / 35))
+    assert [m["renewed"] for m in site.pages()].count(True) >= 2
+
+
+def test_a_leak_that_comes_and_goes_unanswered_still_escalates(plant):
+    site, _, _ = leaking(plant, routes=[DUTY, MANAGER | {"after_minutes": 60}])
+    for minutes, ppb in (50, 20), (2, 900), (10, 20):
+        site.blow(minutes, b=ppb)
+    assert site.events("manager") == ["escalated"]
+
+
+def test_a_backlog_of_many_plumes_is_one_page(plant):
+    site = plant()
+    box = site.box("b", period_s=60)
+    for hours in range(48, 0, -2):
+        site.send(box, [900] * 10 + [20] * 110, ago_ms=(hours - 2) * HOUR)
+    assert site.events() == ["opened"]
+
+
+def test_a_box_whose_readings_lag_is_answered_for_what_it_last_read(plant):
+    site, box, incident = leaking(plant)
+    late = site.box("late", 200)
+    for minute in range(6):
+        site.wait(1, tick=False)
+        site.send(box, [900] * 6)
+        site.send(late, [8000] * 6, ago_ms=8 * MINUTE)
+        if minute == 2:
+            actions.acknowledge(*incident, "a", "seen")
+    assert site.events() == ["opened", "worsened", "acknowledged"]
+
+
+def test_a_page_names_first_where_the_gas_is_now(plant):
+    site, _, _ = leaking(plant)
+    site.box("south", 4000)
+    site.blow(60)
+    site.blow(1, south=600)
+    page = site.pages()[-1]
+    assert (page["boxes"], page["details"][1][:11]) == (["south", "b"], "b, earlier:")

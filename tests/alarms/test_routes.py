@@ -8,9 +8,10 @@ from support.servers import free_port, wait_until
 from tests.alarms.helpers import DUTY, post
 from vocsense_core.mqtt import Link
 from vocsense_gateway.alarms import actions, queries
+from vocsense_gateway.alarms.delivery.http import Undelivered
 from vocsense_gateway.alarms.delivery.notifier import deliver_next
 from vocsense_gateway.alarms.delivery.queue import route_faults
-from vocsense_gateway.alarms.delivery.routes import mqtt_sender
+from vocsense_gateway.alarms.delivery.routes import Sender, mqtt_sender
 from vocsense_gateway.alarms.health_alarms import HealthAlarms
 
 
@@ -160,3 +161,22 @@ def test_a_refused_mailbox_is_a_fault_of_its_own_and_the_others_get_each_message
         assert subjects == ["HIGH:", "HIGH:", "Acknowledged:"]
     assert len(mailbox) == 6
     assert [fault.recipient for fault in route_faults(site.store)] == ["gone@example.org"]
+
+
+def test_news_that_alone_keeps_failing_is_given_up_for_the_page_behind_it(plant):
+    site, sent = plant(), []
+    site.health = True
+
+    def send(message, *_):
+        if message.event == "acknowledged":
+            raise Undelivered("The server answered with status 500.")
+        sent.append((message.kind, message.event))
+
+    site.box("a")
+    for minute in range(8):
+        site.blow(1, a=900 if minute < 2 else 9000)
+        if minute == 0:
+            site.acknowledge(site.leaks()[0])
+        while deliver_next(site.store, Sender("duty", [""], send)):
+            pass
+    assert [event for kind, event in sent if kind == "level"] == ["opened", "worsened"]

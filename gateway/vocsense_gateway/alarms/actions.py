@@ -7,8 +7,9 @@ from collections.abc import Callable
 from functools import partial
 
 from vocsense_core.errors import VocsenseError
-from vocsense_gateway.alarms.rules.incidents import Incident, Scope
+from vocsense_gateway.alarms.rules.incidents import Incident
 from vocsense_gateway.alarms.rules.register import Register
+from vocsense_gateway.alarms.rules.scope import Scope
 from vocsense_gateway.alarms.storage import OPEN, one_incident, registering
 from vocsense_gateway.config.alarms import AlarmSettings
 from vocsense_gateway.store import tables

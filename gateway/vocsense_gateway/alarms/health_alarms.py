@@ -26,7 +26,8 @@ class HealthAlarms:
             why_unheard,
         )
         self._hearing_ms = store.now_ms()  # since when
-        self._since_ms: dict[tuple[str, str, str], int] = {}  # of each finding, by kind, box and key
+        # By kind, box and key: how long a finding has lasted, and when it was last looked for.
+        self._lasted: dict[tuple[str, str, str], tuple[int, int]] = {}
 
     def check(self, now_ms: int) -> None:
         boxes = [box for box in assess(self._site, self._store, now_ms) if box.service != "revoked"]
@@ -35,22 +36,26 @@ class HealthAlarms:
         found: dict[str, dict[tuple[str, str], str]] = defaultdict(dict)
         # An alarm neither begins nor clears for a box of which nothing new is known.
         stale = {box.name for box in boxes if not box.recent}
-        unknown, since_ms = defaultdict[str, set[str]](stale.copy), {}
+        unknown, lasted = defaultdict[str, set[str]](stale.copy), {}
         for box in boxes:
             for finding in box.findings:
+                unheard = finding.kind == "silent" and box.service == "box"
+                # A box that sent only old readings must go on being heard for that to last.
+                at_ms = (box.heard_ms or 0) if unheard else now_ms
                 for key, text in finding.sentences.items() if finding.kind else ():
-                    known, unheard = (
-                        (finding.kind, box.name, key),
-                        finding.kind == "silent" and box.service == "box",
-                    )
-                    # A box that sent only old readings must go on being heard for that to last.
-                    at_ms = (box.heard_ms or 0) if unheard else now_ms
-                    since_ms[known] = self._since_ms.get(known, at_ms)
-                    if at_ms - since_ms[known] >= finding.after_ms and (settled or not unheard):
+                    for_ms, looked_ms = self._lasted.get((finding.kind, box.name, key), (0, at_ms))
+                    for_ms = min(for_ms + max(at_ms - looked_ms, 0), finding.after_ms)
+                    lasted[finding.kind, box.name, key] = for_ms, at_ms
+                    if for_ms >= finding.after_ms and (settled or not unheard):
                         found[finding.kind].setdefault((box.name, key), text)
                     else:
                         unknown[finding.kind].add(box.name)
-        self._since_ms = since_ms
+        # A good reading takes its time off, so that a sensor that fails most of the time still alarms.
+        for (kind, name, key), (for_ms, looked_ms) in self._lasted.items():
+            if (kind, name, key) not in lasted and kind != "silent" and for_ms > now_ms - looked_ms:
+                lasted[kind, name, key] = for_ms - (now_ms - looked_ms), now_ms
+                unknown[kind].add(name)
+        self._lasted = lasted
         found["setup"] = self._unusable_levels(boxes, settled) if any(box.heard_ms for box in boxes) else {}
         found["route"] = {
             (fault.route, fault.recipient): f"{fault.recipient} {fault.problem}".strip()

@@ -29,7 +29,7 @@ NearLevel = tuple[str, Level, list[Sample]]
 
 _float = struct.Struct("<f").unpack_from
 _mask = struct.Struct("<I").unpack_from
-_AT_LEAST, _DAMP = int(AT_LEAST), int(Flag.NEAR_CONDENSATION)
+_AT_LEAST, _OUT_OF_RANGE, _DAMP = int(AT_LEAST), int(Flag.OUT_OF_RANGE), int(Flag.NEAR_CONDENSATION)
 _MOST_LAYOUTS = 200_000
 
 
@@ -137,11 +137,11 @@ def _samples(readings: list[Reading], check: _Check, period_ms: int) -> list[Sam
     for reading in readings:
         flags = _mask(reading.flags, check.at)[0] if reading.flags else 0
         newest = check.newest(reading.numbers)
-        # A value too high to be true is in doubt, so it counts as the top of the range.
+        true = math.isfinite(newest) and newest <= check.most
+        flags |= _AT_LEAST if newest == math.inf else 0 if true else _OUT_OF_RANGE
         if may_alarm(flags):
-            true = math.isfinite(newest) and newest <= check.most
             value = newest * check.scale + check.offset if true else 0.0
-            at_least = bool(flags & _AT_LEAST) or not true
+            at_least = bool(flags & _AT_LEAST)
             damp = bool(flags & _DAMP) and newest < check.damp_limit
             samples.append(Sample(reading.time_ms, period_ms, value, at_least, damp))
     return samples

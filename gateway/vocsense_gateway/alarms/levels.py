@@ -9,7 +9,7 @@ from sqlalchemy import Connection, func, select
 from vocsense_core.flags import AT_LEAST, Use, barred_from, may_alarm
 from vocsense_core.times import DAY_MS, HOUR_MS
 from vocsense_gateway.alarms.level_filter import NearLevel
-from vocsense_gateway.alarms.rules.episodes import Alarm, Sample, ending
+from vocsense_gateway.alarms.rules.episodes import DOSE_MS, Alarm, Sample, ending
 from vocsense_gateway.alarms.rules.incidents import LINGER_MS
 from vocsense_gateway.alarms.storage import OPEN, find_alarms, registering
 from vocsense_gateway.config.alarms import AlarmSettings, Level
@@ -70,17 +70,18 @@ class Levels:
         overlay = self._store.overlays.marks(None, start_ms, end_ms)
         during = (_known.start_ms < end_ms) & (func.coalesce(_known.end_ms, end_ms) > start_ms)
         which = _known.quantity.in_({level.quantity for _, level in near_level}) & (OPEN | during)
-        unraised = _found.subject.in_({box for box, _ in near_level}) & (_found.last_ms > start_ms)
+        unraised = _found.subject.in_({box for box, _ in near_level}) & (_found.last_ms > start_ms - DOSE_MS)
         with registering(self._store, self._settings, now_ms, which, [unraised]) as register:
-            grown = [
-                alarm
-                for (box, level), samples in near_level.items()
-                for alarm in register.absorb(box, level, _unexcused(overlay, box, level, samples))
+            for (box, level), samples in near_level.items():
+                register.absorb(box, level, _unexcused(overlay, box, level, samples))
+            boxes = {box for box, _ in near_level}
+            own = [
+                alarm for alarm in register.alarms if alarm.text and alarm.active and alarm.subject in boxes
             ]
             with self._store.write() as connection:
                 connection.execute(tables.alarm_queue.delete().where(_queue.id.in_(turn)))
-                # So that the page for a leak that arrives late says that it is over.
-                for alarm, measured in self._ended(connection, grown, now_ms).items():
+                # Readings that come late may also show that gas has passed, which bears on the page.
+                for alarm, measured in self._ended(connection, own, now_ms).items():
                     register.end(alarm, measured=measured)
 
     def end_passed(self, now_ms: int) -> None:
@@ -121,20 +122,19 @@ class Levels:
                 ended[alarm] = measured and passed
         return ended
 
-    def _usable_after(self, alarm: Alarm, now_ms: int) -> list[int]:
-        """The first and last moments of usable readings, just after its gas and lately."""
-        box, first_ms, times = alarm.subject, alarm.last_ms, []
+    def _usable_after(self, alarm: Alarm, now_ms: int) -> list[tuple[int, int]]:
+        """The starts and ends of usable readings, just after its gas and lately."""
+        box, first_ms, times = alarm.subject, alarm.last_ms, list[tuple[int, int]]()
         soon_ms = first_ms + self._settings.hold_ms + HOUR_MS
         for start_ms, end_ms in (first_ms, soon_ms), (max(soon_ms, now_ms - HOUR_MS), now_ms + HOUR_MS):
             for block in self._store.readings.blocks(box, start_ms, end_ms) if start_ms < end_ms else ():
                 if (column := block.column(alarm.quantity)) is not None:
                     usable = np.isfinite(block.values[:, column]) & (block.flags[:, column] & _BARRED == 0)
-                    starts = block.time_ms[usable]
-                    times += [*starts.tolist(), *(starts + block.layout.period_ms - 1).tolist()]
+                    times += [(ms, ms + block.layout.period_ms) for ms in block.time_ms[usable].tolist()]
         if not times and first_ms % HOUR_MS == 0:  # a station has only imported hours
             hours = self._store.means.hours(first_ms, now_ms, [alarm.quantity], [box])
-            starts = hours.loc[hours["imported"] & hours["partial"].notna(), "time_ms"].to_numpy()
-            times = [*starts.tolist(), *(starts + HOUR_MS - 1).tolist()]
+            starts = hours.loc[hours["imported"] & hours["partial"].notna(), "time_ms"]
+            times = [(ms, ms + HOUR_MS) for ms in starts.tolist()]
         return times
 
 

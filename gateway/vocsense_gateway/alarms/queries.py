@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, or_, select
 from vocsense_core.units import split_unit
 from vocsense_gateway.alarms import storage
 from vocsense_gateway.alarms.rules import incidents, messages
-from vocsense_gateway.alarms.rules.incidents import Scope
+from vocsense_gateway.alarms.rules.scope import Scope
 from vocsense_gateway.config.alarms import RANK, Priority
 from vocsense_gateway.store import tables
 from vocsense_gateway.store.store import Store
@@ -145,6 +145,7 @@ def _alarms(store: Store, *where: ColumnElement[bool]) -> list[Alarm]:
 
 
 def _incidents(store: Store, *where: ColumnElement[bool], limit: int | None = None) -> list[Incident]:
+    around = storage.StoredSurroundings(store, store.now_ms())
     own = ("state", "boxes", "at_least", "unit", "gas", "scope", "end_measured")
     shared = [name for name in Incident.__slots__ if name not in own]
     with store.read() as connection:
@@ -158,7 +159,7 @@ def _incidents(store: Store, *where: ColumnElement[bool], limit: int | None = No
                 )
             ),
             at_least=any(alarm.at_least for alarm in one.alarms),
-            scope=one.scope(store.celsius),
+            scope=one.scope(around) if one.closed_ms is None else Scope(),
             end_measured=None if one.end_ms is None else one.end_measured,
             **_unit(one.unit),
             **{name: getattr(one, name) for name in shared},

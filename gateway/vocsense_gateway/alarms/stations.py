@@ -14,7 +14,7 @@ from vocsense_gateway.config.alarms import AlarmSettings
 from vocsense_gateway.store import tables
 from vocsense_gateway.store.store import Store
 
-_JUDGED = "judged_ms:{}"  # a counter for each station
+_JUDGED_FROM = "judged_from_ms:{}"  # a counter for each station
 
 
 class StationLevels:
@@ -22,31 +22,30 @@ class StationLevels:
 
     def __init__(self, store: Store, settings: AlarmSettings) -> None:
         self._store, self._settings = store, settings
-        self._revision = -1
+        self._revision = 0
 
     def check(self, now_ms: int) -> None:
         store = self._store
-        if (revision := store.counter("revision")) == self._revision:
-            return
-        for station in sorted(
-            set(store.boxes.names()) - store.boxes.heard().keys() - store.boxes.revoked().keys()
-        ):
-            judged_ms = store.counter(_JUDGED.format(station)) or now_ms - DAY_MS
-            start_ms = max(
-                min(judged_ms, now_ms - DAY_MS), now_ms - round(self._settings.late_hours * HOUR_MS)
-            )
-            near_level, newest_ms = self._near_level(station, start_ms, now_ms)
-            if near_level or newest_ms > judged_ms:
+        changed, revision = store.changes.since(self._revision)
+        changed = [hour_ms for hour_ms in changed if now_ms - hour_ms < self._settings.late_hours * HOUR_MS]
+        names = set(store.boxes.names()) - store.boxes.heard().keys() - store.boxes.revoked().keys()
+        for station in sorted(names) if changed else ():
+            counter = _JUDGED_FROM.format(station)
+            first_ms = store.counter(counter) or self._begin(counter, station, now_ms)
+            if near_level := self._near_level(station, max(first_ms, changed[0]), now_ms):
                 with store.write() as connection:
                     levels.queue(connection, near_level)
-                    store.set_counter(_JUDGED.format(station), max(newest_ms, judged_ms))
         self._revision = revision
 
-    def _near_level(self, station: str, start_ms: int, now_ms: int) -> tuple[list[NearLevel], int]:
+    def _begin(self, counter: str, station: str, now_ms: int) -> int:
+        span = self._store.means.span(None, [station])
+        return self._store.set_counter(counter, min(now_ms - DAY_MS, span[1])) if span else now_ms
+
+    def _near_level(self, station: str, start_ms: int, now_ms: int) -> list[NearLevel]:
         store, found, own = self._store, [], tables.alarms.c
         units = {q: unit for q, unit in store.units.all().items() if self._settings.levels_at(station, q)}
         if not units:
-            return [], 0
+            return []
         hours = store.means.hours(start_ms, now_ms + HOUR_MS, units, [station])
         hours = hours[hours["flags"] & barred_from(Use.ALARMS) == 0]
         with store.read() as connection:
@@ -71,4 +70,4 @@ class StationLevels:
                 ]
                 if samples:
                     found.append((station, level, samples))
-        return found, int(hours["time_ms"].max()) if len(hours) else 0
+        return found

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -13,12 +12,13 @@ from sqlalchemy import ColumnElement, Connection, Table, bindparam, func, insert
 from vocsense_core.errors import NotFound
 from vocsense_gateway.alarms.delivery.queue import enqueue
 from vocsense_gateway.alarms.rules.episodes import Alarm, Span
-from vocsense_gateway.alarms.rules.incidents import Incident, Scope
+from vocsense_gateway.alarms.rules.incidents import Incident
 from vocsense_gateway.alarms.rules.register import Register
+from vocsense_gateway.alarms.rules.scope import Mark, Scope
 from vocsense_gateway.config.alarms import AlarmSettings
 from vocsense_gateway.store import formats, tables
 from vocsense_gateway.store.database import insert_rows
-from vocsense_gateway.store.places import Placement, Point
+from vocsense_gateway.store.places import Point
 from vocsense_gateway.store.store import Store
 
 Row = dict[str, Any]
@@ -49,13 +49,17 @@ def find_incidents(connection: Connection, *where: Where, limit: int | None = No
     query = select(tables.incidents).where(*where).order_by(_known.id.desc()).limit(limit)
     found = {}
     for row in connection.execute(query).mappings():
-        scopes = {name: _scopes.decode(row[name]) if row[name] else Scope() for name in ("cover", "shelf")}
+        scopes = {name: _scope(row[name]) for name in ("cover", "shelf")}
         found[row["id"]] = Incident(**{**row, **scopes})
     if found:
         numbers = select(_known.id).where(*where, _known.id >= min(found))
         for alarm in find_alarms(connection, _found.incident.in_(numbers)):
             found[alarm.incident].alarms.append(alarm)
     return list(found.values())
+
+
+def _scope(data: bytes | None) -> Scope:
+    return Scope({box: Mark(*mark) for box, mark in _scopes.decode(data).boxes.items()} if data else {})
 
 
 def one_incident(connection: Connection, number: int) -> Incident:
@@ -65,23 +69,19 @@ def one_incident(connection: Connection, number: int) -> Incident:
     return found[0]
 
 
-@dataclass
-class _Surroundings:
+class StoredSurroundings:
     """Most work needs no places, so they are read on demand."""
 
-    settings: AlarmSettings
-    celsius: float
-    store: Store
-    now_ms: int
+    def __init__(self, store: Store, now_ms: int) -> None:
+        self.celsius, self._store, self._now_ms = store.celsius, store, now_ms
 
     @cached_property
     def points(self) -> Mapping[str, Point]:
-        return self.store.places.points(self.now_ms)
+        return self._store.places.points(self._now_ms)
 
     @cached_property
     def away(self) -> set[str]:
-        stays: list[Placement] = self.store.places.away(None, self.now_ms, self.now_ms + 1)
-        return {stay.box for stay in stays}
+        return {stay.box for stay in self._store.places.away(None, self._now_ms, self._now_ms + 1)}
 
 
 @contextmanager
@@ -95,8 +95,7 @@ def registering(
             e for where in unraised for e in find_alarms(connection, _found.incident.is_(None), where)
         ]
         numbers = itertools.count((connection.scalar(select(func.max(_known.id))) or 0) + 1)
-        around = _Surroundings(settings, store.celsius, store, now_ms)
-        register = Register(around, now_ms, incidents, episodes, numbers)
+        register = Register(settings, StoredSurroundings(store, now_ms), now_ms, incidents, episodes, numbers)
         alarm_rows = {alarm.id: _alarm_row(alarm) for alarm in register.alarms}
         incident_rows = {incident.id: _incident_row(incident) for incident in incidents}
         witnesses = {incident.id: incident.alarms[0] for incident in incidents}

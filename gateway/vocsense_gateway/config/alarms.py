@@ -73,7 +73,7 @@ class Level(Settings, frozen=True):
         )
 
 
-# For a box that no level for total VOC covers: far above ambient air, and above what damp air explains.
+# For a box that has no level for total VOC above low priority: more than damp air explains.
 DEFAULT_LEVEL = Level(quantity=VOC, level=_DEFAULT_PPB, unit=PPB)
 
 
@@ -122,7 +122,8 @@ class AlarmSettings(Settings, frozen=True):
 
     def levels_at(self, box: str, quantity: str) -> list[Level]:
         own = [level for level in self.levels if level.quantity == quantity and level.covers(box)]
-        return own or ([DEFAULT_LEVEL] if quantity == VOC else [])
+        wakes = any(level.priority != "low" or level.level == DEFAULT_LEVEL.level for level in own)
+        return own if wakes or quantity != VOC else [*own, DEFAULT_LEVEL]
 
     def levels_in(self, quantity: str, unit: str, celsius: float) -> list[tuple[float, Level]]:
         """The quantity's levels, lowest first, each with its value in `unit`.

@@ -42,9 +42,7 @@ class Level(_Blob):
 
 
 class Scope(_Blob):
-    boxes: tuple[str, ...]
-    reading: float
-    level: float
+    boxes: dict[str, tuple[float, float]]  # a reading and a level
 
 
 # Start, end, whether it was damp, and its multiple of the level, which the first release left off.

@@ -8,7 +8,7 @@ import requests
 from vocsense_core.errors import VocsenseError
 
 _TIMEOUT_S = 10
-_FINAL = (400, 413)  # the message itself is at fault
+_FINAL = (400, 413, 422)  # the message itself is at fault
 
 
 class Undelivered(VocsenseError):
@@ -17,6 +17,10 @@ class Undelivered(VocsenseError):
 
 class Refused(Undelivered):
     """Trying the same message again would not help."""
+
+
+class Needless(Refused):
+    """The service has no use for it, so nothing was tried."""
 
 
 def request(method: str, url: str, content: Any = None, headers: Mapping[str, str] | None = None) -> bytes:

@@ -5,7 +5,7 @@ import logging
 import msgspec
 
 from vocsense_gateway.alarms.delivery import queue
-from vocsense_gateway.alarms.delivery.http import Refused, Undelivered
+from vocsense_gateway.alarms.delivery.http import Needless, Refused, Undelivered
 from vocsense_gateway.alarms.delivery.routes import Sender
 from vocsense_gateway.alarms.rules.messages import Message
 from vocsense_gateway.store.store import Store
@@ -34,14 +34,14 @@ def deliver_next(store: Store, sender: Sender) -> bool:
     queue.change(store, row, attempts=row.attempts + 1, due_ms=store.now_ms() + pause_ms)
     try:
         sender.send(_decode(row.message), row.recipient, row.topic)
+    except Needless as reason:
+        queue.change(store, row, problem=str(reason), due_ms=None)
+        return True
     except Undelivered as error:
         log.warning("Alarm route %s: %s", f"{sender.name} {row.recipient}".strip(), error)
         # One that the service will never take must not hold back those behind it.
-        problem, sent_ms, due_ms = (
-            str(error),
-            None,
-            None if isinstance(error, Refused) else store.now_ms() + pause_ms,
-        )
+        hopeless = isinstance(error, Refused) or (row.rank < 0 and queue.passed_by_others(store, row))
+        problem, sent_ms, due_ms = str(error), None, None if hopeless else store.now_ms() + pause_ms
     else:
         problem, sent_ms, due_ms = "", store.now_ms(), None
     with store.write():

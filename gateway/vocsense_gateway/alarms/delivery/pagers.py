@@ -15,7 +15,7 @@ import msgspec
 from apprise.plugins import opsgenie, pagerduty
 
 from vocsense_gateway.alarms.delivery.chat import cut
-from vocsense_gateway.alarms.delivery.http import Undelivered, request
+from vocsense_gateway.alarms.delivery.http import Needless, Undelivered, request
 from vocsense_gateway.alarms.rules.messages import Message
 
 _SEVERITIES = {"high": "critical", "medium": "warning", "low": "info"}
@@ -25,8 +25,8 @@ _CLOSING_LOOKS, _CLOSING_PAUSE_S = 10, 0.3
 
 def _steps(message: Message) -> list[str]:
     if message.page:
-        if message.event == "repeated" and message.end:  # the service does its own repeating
-            return []
+        if message.event == "repeated" and message.end:
+            raise Needless("The service does its own repeating.")
         return ["resolve", "trigger"] if message.renewed else ["trigger"]
     return ["resolve"] if message.closed or message.event == "ended" else ["acknowledge"]
 

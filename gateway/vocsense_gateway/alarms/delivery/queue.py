@@ -87,6 +87,14 @@ def next_due(store: Store, route: str) -> Delivery | None:
         ).first()
 
 
+def passed_by_others(store: Store, delivery: Delivery) -> bool:
+    """Whether it keeps failing, though its recipient has taken a newer message."""
+    same = _sent.route == delivery.route, _sent.recipient == delivery.recipient
+    taken = select(_sent.id).where(*same, _sent.id > delivery.id, _sent.sent_ms.is_not(None))
+    with store.read() as connection:
+        return delivery.attempts >= 2 and connection.scalar(taken.limit(1)) is not None
+
+
 def change(store: Store, delivery: Delivery, **values: object) -> None:
     with store.write() as connection:
         connection.execute(update(tables.deliveries).where(_sent.id == delivery.id).values(**values))

@@ -67,7 +67,7 @@ def _follows_humidity(rise: Rise, own: pd.Series, humidity: pd.Series) -> bool:
     others = pd.DataFrame(np.where(rise.others_damp, rise.others, np.nan))
     lifted = (others.max() >= rise.level / 4).sum() >= min(_QUORUM, max(others.shape[1], 1))
     seen_below = not rise.from_start or own.min() < rise.level
-    return bool(lifted and seen_below and not humidity.max() < _FOG_PERCENT)
+    return bool(lifted and seen_below and own.max() < rise.limit / 2 and not humidity.max() < _FOG_PERCENT)
 
 
 def _stands_out(rise: Rise) -> bool:
@@ -80,12 +80,12 @@ def _stands_out(rise: Rise) -> bool:
     def median(values: Floats) -> pd.Series:
         return pd.DataFrame(values).median(axis=1).where(np.isfinite(values).sum(axis=1) >= quorum)
 
-    damp, usual = median(np.where(rise.others_damp, others, np.nan)), median(others)
+    damp, dry = (median(np.where(which, others, np.nan)) for which in (rise.others_damp, ~rise.others_damp))
     # Its share is what it was before the rise; until that is known, twice its neighbours' is allowed.
     shares = (own / damp.where(damp > level / 2)).shift(_BESIDE_DAMP)
     share = shares.rolling(60, min_periods=5).median()
     expected = np.fmin(np.maximum(2 * damp, damp + level), 1.1 * share * damp + level)
-    far_above = np.maximum(2 * usual, usual + 0.8 * level)
+    far_above = np.maximum(2 * dry, dry + 0.8 * level)
     contrasts = (own >= expected, _BESIDE_DAMP), (own >= far_above, _BESIDE_DRY)
     return any(
         (above.rolling(2 * n, min_periods=1).sum() >= n)[rise.unjudged].any() for above, n in contrasts

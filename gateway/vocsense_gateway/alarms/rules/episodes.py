@@ -1,8 +1,9 @@
 """One box above one level, for readings that may come late and in any order.
 
 An episode is a run of readings above the clearing value, with no pause as long as the hold. It becomes an
-alarm once it has been above the level for the duration, in a stretch whose dose averages half the level or
-more. So gas just above the level must be there half the time, and gas at ten times the level a twentieth.
+alarm once the box has been above the level for the duration, in a stretch where that gas alone averages half
+the level, or all the air the whole level. So gas just above the level must be there half the time, and gas at
+ten times the level a twentieth. A stretch may take in other episodes that have raised nothing.
 """
 
 import math
@@ -11,11 +12,11 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
 
-from vocsense_core.times import MINUTE_MS
+from vocsense_core.times import HOUR_MS, MINUTE_MS
 from vocsense_gateway.config.alarms import RAIL_LEVEL, Level, Priority
 
 RECENT_MS = 5 * MINUTE_MS  # what a box "reads" is its highest in this time, as a plume flickers
-_LEAST_DOSE = 0.5  # of the level, as a mean over the stretch
+DOSE_MS = 12 * HOUR_MS  # how far apart puffs can add up
 
 
 class Sample(NamedTuple):
@@ -32,12 +33,16 @@ class Sample(NamedTuple):
 
 
 class Span(NamedTuple):
-    """Time above the level."""
+    """Time above the level, or where `multiple` is under 1, near it."""
 
     start_ms: int
     end_ms: int
     damp: bool
     multiple: float = 1.0  # of the level, on average
+
+    @property
+    def above(self) -> bool:
+        return self.multiple >= 1
 
     @property
     def dose(self) -> float:
@@ -100,10 +105,10 @@ def absorb(
         heights = [(sample.time_ms + sample.period_ms, sample.height) for sample in run]
         episode.recent = _recent(episode.recent + heights, episode.last_ms)
         if episode.damp:
-            episode.over += [_span(s, level) for s in run if s.height >= level.level]
+            episode.over += [_span(sample, level) for sample in run]
         grown[episode] = max(grown.get(episode, 0.0), *(height for _, height in heights))
     for episode in grown:
-        _judge(episode, level)
+        _judge(episode, episodes, level)
     return grown
 
 
@@ -112,13 +117,15 @@ def confirm(episode: Alarm, level: Level, why: str) -> None:
     episode.damp, episode.priority, episode.over, episode.text = False, level.priority, [], why
 
 
-def ending(alarm: Alarm, usable_ms: Sequence[int], hold_ms: int) -> tuple[bool, bool]:
-    """Whether the gas has passed, and whether its end was measured, from the starts of later readings.
+def ending(alarm: Alarm, usable: Sequence[tuple[int, int]], hold_ms: int) -> tuple[bool, bool]:
+    """Whether the gas has passed, and whether its end was measured, from the times of later readings.
 
-    Only a usable reading ends an alarm: a box that falls silent in a plume has not seen it pass.
+    Only a usable reading ends an alarm: a box that falls silent in a plume has not seen it pass. A plume
+    flickers, so its end is measured only if readings cover half the hold.
     """
-    passed = any(time_ms >= alarm.last_ms + hold_ms for time_ms in usable_ms)
-    return passed, any(alarm.last_ms <= time_ms < alarm.last_ms + hold_ms for time_ms in usable_ms)
+    clear_ms = alarm.last_ms + hold_ms
+    seen_ms = sum(max(min(end_ms, clear_ms) - max(start_ms, alarm.last_ms), 0) for start_ms, end_ms in usable)
+    return any(end_ms > clear_ms for _, end_ms in usable), seen_ms >= hold_ms / 2
 
 
 def _runs(samples: list[Sample], hold_ms: int) -> Iterator[tuple[list[Sample], int]]:
@@ -161,20 +168,30 @@ def _recent(heights: list[tuple[int, float]], last_ms: int) -> list[tuple[int, f
 
 
 def _span(sample: Sample, level: Level) -> Span:
-    damp, multiple = sample.damp and not sample.at_least, max(sample.value / level.level, 1.0)
+    damp, multiple = sample.damp and not sample.at_least, max(sample.value / level.level, sample.at_least)
     return Span(sample.time_ms, sample.time_ms + sample.period_ms, damp, multiple)
 
 
-def _judge(episode: Alarm, level: Level) -> None:
-    if not episode.damp:
-        return
-    duration_ms = round(level.duration_s * 1000)
+def _judge(episode: Alarm, episodes: Iterable[Alarm], level: Level) -> None:
     episode.over = _joined(episode.over)
-    if _lasts([span for span in episode.over if not span.damp], duration_ms):
+    if not any(span.above for span in episode.over):
+        return
+    others = (
+        e
+        for e in episodes
+        if e is not episode and not e.text and abs(e.start_ms - episode.start_ms) < DOSE_MS
+    )
+    spans = _joined([*episode.over, *(span for other in others for span in other.over)])
+    if _raises([span for span in spans if not span.damp], level):
         above = f"Above the level for {level.duration_s:g} s or more."
         confirm(episode, level, "The sensor is at the top of its range." if episode.at_least else above)
-    elif not episode.text and _lasts(episode.over, duration_ms):
+    elif not episode.text and _raises(spans, level):
         episode.text = "The air is near condensation, which makes the sensor read high."
+
+
+def _raises(spans: list[Span], level: Level) -> bool:
+    duration_ms = round(level.duration_s * 1000)
+    return _lasts([span for span in spans if span.above], duration_ms, 0.5) or _lasts(spans, duration_ms, 1.0)
 
 
 def _joined(spans: list[Span]) -> list[Span]:
@@ -186,7 +203,7 @@ def _joined(spans: list[Span]) -> list[Span]:
             joined.append(span)
         elif span.end_ms > last.end_ms:
             rest = span._replace(start_ms=last.end_ms)
-            if rest.damp == last.damp:
+            if (rest.damp, rest.above) == (last.damp, last.above):
                 multiple = (last.dose + rest.dose) / (rest.end_ms - last.start_ms)
                 joined[-1] = last._replace(end_ms=rest.end_ms, multiple=multiple)
             else:
@@ -194,16 +211,16 @@ def _joined(spans: list[Span]) -> list[Span]:
     return joined
 
 
-def _lasts(spans: list[Span], duration_ms: int) -> bool:
+def _lasts(spans: list[Span], duration_ms: int, mean: float) -> bool:
     """For each span that may end a stretch, `best` is the most favourable start that gives it enough time."""
-    needed_ms = 0.99 * duration_ms  # an undated box's readings are not exactly a period apart
-    times = [0, *accumulate(span.end_ms - span.start_ms for span in spans)]
+    needed_ms = max(0.99 * duration_ms, 1)  # an undated box's readings are not exactly a period apart
+    times = [0, *accumulate((span.end_ms - span.start_ms) * span.above for span in spans)]
     doses = [0.0, *accumulate(span.dose for span in spans)]
     first, best = 0, -math.inf
     for count, span in enumerate(spans, 1):
         while first < count and times[count] - times[first] >= needed_ms:
-            best = max(best, _LEAST_DOSE * spans[first].start_ms - doses[first])
+            best = max(best, mean * (spans[first].start_ms - spans[0].start_ms) - doses[first])
             first += 1
-        if doses[count] + best >= _LEAST_DOSE * span.end_ms:
+        if doses[count] + best >= mean * (span.end_ms - spans[0].start_ms):
             return True
     return False

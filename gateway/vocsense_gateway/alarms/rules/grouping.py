@@ -1,21 +1,11 @@
 """Which incident an alarm belongs to. Two rises are taken to have one source by their places and times."""
 
-import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from vocsense_gateway.alarms.rules.episodes import Alarm
 from vocsense_gateway.alarms.rules.incidents import LINGER_MS, Incident
+from vocsense_gateway.alarms.rules.scope import NEAR_M, Mark, Points, is_within
 from vocsense_gateway.config.alarms import AlarmSettings
-
-NEAR_M = 1000.0  # across a plant, where a turn of the wind takes one plume to other boxes
-
-Points = Mapping[str, tuple[float, float, float]]  # in metres
-
-
-def is_within(box: str, others: Iterable[str], points: Points, reach_m: float) -> bool:
-    """Of any of them. A box with no place is taken to be near: most such sites are one plant."""
-    here = points.get(box)
-    return any(not (here and there) or math.dist(here, there) <= reach_m for there in map(points.get, others))
 
 
 def fitting(
@@ -36,9 +26,13 @@ def fitting(
 
     def rank(one: Incident) -> tuple[bool, bool, bool, bool, int]:
         near = _reaches(one, alarm, points, NEAR_M)
-        return alarm.member in one.shelf.boxes, one.closed_ms is None, _has(one, alarm), near, one.id
+        return _on_shelf(one, alarm), one.closed_ms is None, _has(one, alarm), near, one.id
 
     return sorted(found, key=rank, reverse=True) if len(found) > 1 else found
+
+
+def _on_shelf(incident: Incident, alarm: Alarm) -> bool:
+    return bool(incident.shelf.boxes.get(alarm.member, Mark()).reading)
 
 
 def _has(incident: Incident, alarm: Alarm) -> bool:
@@ -54,9 +48,9 @@ def _has_room(incident: Incident, alarm: Alarm, waiting: bool) -> bool:
     if waiting:  # it takes all of a night's plumes, and backlog from before its start
         return True
     before = alarm.last_ms < incident.start_ms - LINGER_MS
-    if incident.shelved_until_ms is not None and alarm.member in incident.shelf.boxes:
+    if _on_shelf(incident, alarm):
         return not before
-    if incident.answer == "shelved" and not _has(incident, alarm):
+    if incident.answer == "shelved" and (incident.closed_ms is None or not _has(incident, alarm)):
         return False
     after = incident.end_ms is not None and alarm.start_ms > incident.last_ms + LINGER_MS
     if not (before or after):

@@ -1,51 +1,42 @@
 """One incident, and when it pages.
 
-Each page and each answer has a `Scope`: the boxes, the reading and the level that people then knew of.
-`review` compares what is new with that scope, and pages for whatever lies beyond it. A shelf has a scope of
-its own, which holds until its time is up, whatever else happens to the incident. `due` lets time pass.
-Both change the incident, and return the events that follow.
+Each page and each answer has a `Scope`: what people then knew of each box. `review` compares what is new
+with that scope, and pages for whatever lies beyond it. A shelf has a scope of its own, which holds until its
+time is up, whatever else happens to the incident. `due` lets time pass. Both change the incident, and return
+the events that follow.
 """
 
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Protocol
 
 from vocsense_core.errors import VocsenseError
 from vocsense_core.spelling import amount
 from vocsense_core.times import DAY_MS, HOUR_MS, MINUTE_MS
 from vocsense_core.units import conversion, split_unit
 from vocsense_gateway.alarms.rules.episodes import RECENT_MS, Alarm
+from vocsense_gateway.alarms.rules.scope import WORSE, Mark, Points, Scope, is_within
 from vocsense_gateway.config.alarms import MQTT_ROUTE, RAIL_LEVEL, RANK, AlarmSettings, Priority
 
 LINGER_MS = 30 * MINUTE_MS  # a plume that is back within this time is the same plume
 MEANDER_MS = 15 * MINUTE_MS  # and within this time, a page or an answer still covers it
-SPREAD_MS = 2 * MINUTE_MS  # between pages that only add boxes to an unanswered one
-WORSE = 2.0  # times the reading in a scope
+SPREAD_MS = 2 * MINUTE_MS  # between pages of an unanswered one that is no worse as a whole
 _REMINDER_MS = {"medium": 4 * HOUR_MS, "low": DAY_MS}
 _MACHINES_ONLY = frozenset({"cleared", "returned"})  # a meandering plume does this all night
 
 Answer = Literal["", "acknowledged", "shelved"]
 
 
-@dataclass(frozen=True, slots=True)
-class Scope:
-    """Readings and levels are in the incident's unit. A condition reads 1 while it holds."""
+class Surroundings(Protocol):
+    celsius: float  # at which units convert
 
-    boxes: tuple[str, ...] = ()
-    reading: float = 0.0
-    level: float = 0.0
+    @property
+    def points(self) -> Points: ...
 
-    def __or__(self, other: "Scope") -> "Scope":
-        boxes = tuple(sorted({*self.boxes, *other.boxes}))
-        return Scope(boxes, max(self.reading, other.reading), max(self.level, other.level))
-
-    def __and__(self, other: "Scope") -> "Scope":
-        boxes = tuple(sorted({*self.boxes} & {*other.boxes}))
-        return Scope(boxes, min(self.reading, other.reading), min(self.level, other.level))
-
-    def in_clean_air(self) -> "Scope":
-        return Scope(self.boxes)
+    @property
+    def away(self) -> Collection[str]:
+        """The boxes that are not at their places."""
 
 
 class Event(NamedTuple):
@@ -76,8 +67,8 @@ class Incident:
     acknowledged_by: str | None = None
     acknowledged_ms: int | None = None
     shelved_until_ms: int | None = None
-    cover: Scope = Scope()  # of its last page or acknowledgement
-    shelf: Scope = Scope()
+    cover: Scope = field(default_factory=Scope)  # of its last page or acknowledgement
+    shelf: Scope = field(default_factory=Scope)
     paged_ms: int = 0  # since when it has waited for an answer
     told_ms: int = 0
     told_end: bool = False
@@ -107,63 +98,103 @@ class Incident:
                 return value * scale + offset
         return value
 
-    def scope_of(self, heights: Iterable[tuple[Alarm, float]], celsius: float) -> Scope:
-        """All its boxes, with the highest of these readings and of their alarms' levels."""
-        reading = level = 0.0
-        for alarm, height in heights:
-            if self.counts(alarm):
-                reading = max(reading, self.in_unit(alarm, height, celsius) if alarm.level else 1.0)
-                level = max(level, self.in_unit(alarm, alarm.level or 0.0, celsius))
-        return Scope(tuple(sorted({a.member for a in self.alarms if self.counts(a)})), reading, level)
+    def marks(self, heights: Iterable[tuple[Alarm, float]], celsius: float) -> Scope:
+        """These readings, each with its alarm's level."""
 
-    def scope(self, celsius: float) -> Scope:
-        """What someone sees who looks at it now: its boxes, and the last minutes in which they read gas."""
-        counted = [alarm for alarm in self.alarms if self.counts(alarm)]
-        since_ms = max((alarm.last_ms for alarm in counted), default=0) - RECENT_MS
-        heights = (
-            (a, next((height for end_ms, height in a.recent if end_ms > since_ms), a.height))
-            for a in counted
-            if a.last_ms > since_ms
+        def mark(alarm: Alarm, height: float) -> Mark:
+            if alarm.level is None:
+                return Mark(1.0)
+            return Mark(self.in_unit(alarm, height, celsius), self.in_unit(alarm, alarm.level, celsius))
+
+        return Scope.of(
+            (alarm.member, mark(alarm, height)) for alarm, height in heights if self.counts(alarm)
         )
-        return self.scope_of(heights, celsius)
+
+    def readings(self, celsius: float) -> Scope:
+        """Each box that is in the gas, or last was, by its own last minutes there. Boxes report unevenly."""
+        counted = sorted(filter(self.counts, self.alarms), key=lambda alarm: alarm.last_ms)
+        since_ms = {alarm.member: alarm.last_ms - RECENT_MS for alarm in counted}
+        heights = (
+            (a, next((height for end_ms, height in a.recent if end_ms > since_ms[a.member]), a.height))
+            for a in counted
+            if a.last_ms > (since_ms[a.member] if a.active else counted[-1].last_ms - RECENT_MS)
+        )
+        return self.marks(heights, celsius)
+
+    def scope(self, around: Surroundings) -> Scope:
+        """What someone who looks at it now takes in.
+
+        The wind swings a plume from box to box. So a box stands for as much as one near it reads, but for no
+        more than it has read itself.
+        """
+        now = self.readings(around.celsius).boxes
+        highest_first = sorted(now, key=now.__getitem__, reverse=True)
+        scope = {}
+        for box, peak in self.marks(((a, a.height) for a in self.alarms), around.celsius).boxes.items():
+            own = now.get(box, Mark())
+            near = (now[b] for b in highest_first if b == box or is_within(box, [b], around.points))
+            lent = own if own == peak else next(near, own)
+            scope[box] = Mark(min(lent.reading, peak.reading), max(own.level, min(lent.level, peak.level)))
+        return Scope(scope)
 
 
-def review(incident: Incident, news: Scope, now: Scope, now_ms: int, *, far: bool = False) -> list[Event]:
-    """Page if `news` lies beyond what is covered. `far` says that it has jumped to distant boxes."""
+def review(incident: Incident, news: Scope, around: Surroundings, now_ms: int) -> list[Event]:
+    """Page if `news` lies beyond what is covered."""
     covered = incident.cover | incident.shelf
-    new = sorted(set(news.boxes) - set(covered.boxes))
-    if news.reading and not covered.reading and incident.end_ms is None:
-        event = Event("reopened", True, True)
-    elif news.reading > WORSE * covered.reading or news.level > covered.level:
-        event = Event("worsened", True, True, _worse(incident, news, covered))
-    elif new and (incident.answer or now_ms - incident.told_ms >= SPREAD_MS or far):
-        named = ", ".join(name.strip() for name in new[:5]) + (" and others" if len(new) > 5 else "")
-        event = Event("spread", True, bool(incident.answer), f"It has reached {named}.")
-    else:
+    beyond = Scope({box: m for box, m in news.boxes.items() if m.exceeds(covered.boxes.get(box, Mark()))})
+    known = covered.boxes.keys()
+    new = sorted({alarm.member for alarm in incident.alarms if incident.counts(alarm)} - known)
+    if not (beyond.boxes or new):
         return []
-    return [page(incident, event, now | news, now_ms)]
+    most, worst = (covered & incident.readings(around.celsius)).highest(), beyond.highest()
+    far = incident.kind == "level" and not all(is_within(box, known, around.points) for box in new)
+    # So that a plume that sweeps the fence is no flood, nor a regional episode.
+    urgent = incident.answer or worst.exceeds(most) or (far and len(new) >= len(known))
+    if not urgent and now_ms - incident.told_ms < SPREAD_MS:
+        return []
+    risen = [box for box in beyond.boxes if covered.boxes.get(box, Mark()).reading]
+    if worst.reading and not covered.highest().reading:
+        late = "" if incident.end_ms is None else "Readings that came late show more of it."
+        event = Event("worsened" if late else "reopened", True, True, late)
+    elif risen or worst.exceeds(most):
+        box = max(risen if not worst.exceeds(most) else beyond.boxes, key=beyond.boxes.__getitem__)
+        event = Event("worsened", True, True, _worse(incident, box, beyond.boxes[box], covered))
+    else:
+        reached = sorted({*new, *beyond.boxes})
+        named = ", ".join(name.strip() for name in reached[:5]) + (" and others" if len(reached) > 5 else "")
+        event = Event("spread", True, bool(incident.answer) or far, f"It has reached {named}.")
+    told = incident.scope(around) | news
+    if not event.renewed:  # whoever has answered at a paging service learns nothing from it
+        kept = incident.cover & told.with_lower_levels()
+        told = Scope(told.boxes | {box: mark for box, mark in kept.boxes.items() if mark.reading})
+    return [page(incident, event, told, now_ms)]
 
 
 def page(incident: Incident, event: Event, told: Scope, now_ms: int) -> Event:
-    """A page that tells a reading also tells the levels below it."""
-    if incident.answer or incident.told_end or event.name in ("opened", "promoted"):
+    if incident.answer or incident.closed_ms is not None or event.name in ("opened", "promoted"):
         incident.paged_ms, incident.escalated_minutes = now_ms, 0.0
     incident.answer, incident.acknowledged_by, incident.acknowledged_ms = "", None, None
-    incident.cover, incident.told_ms = replace(told, level=max(told.level, told.reading)), now_ms
+    incident.cover, incident.told_ms = told.with_lower_levels(), now_ms
     incident.closed_ms, incident.told_end = None, False
     return event
 
 
-def follows_clean_air(incident: Incident, raised: Collection[Alarm]) -> bool:
-    """Whether a new alarm lies apart in time from all the gas that was known, or from its own condition."""
+def follows_clean_air(incident: Incident, raised: Collection[Alarm], now_ms: int) -> bool:
+    """Whether a new alarm lies apart from all the gas that was known, or from its own last condition.
+
+    A link that was down is not clean air. Nor does old backlog page anew while a page waits for an answer.
+    """
     known = [alarm for alarm in incident.alarms if incident.counts(alarm) and alarm not in raised]
+
+    def apart(new: Alarm, old: Alarm) -> bool:
+        ended = old.end_measured or new.level is None or (not old.active and new.member != old.member)
+        later = new.start_ms > old.last_ms + MEANDER_MS
+        return bool(later and ended) or (new.last_ms < old.start_ms - MEANDER_MS and bool(new.end_measured))
+
     for new in raised:
-        earlier = [old for old in known if new.kind == "level" or old.member == new.member]
-        apart = (
-            new.start_ms > old.last_ms + MEANDER_MS or new.last_ms < old.start_ms - MEANDER_MS
-            for old in earlier
-        )
-        if earlier and all(apart):
+        earlier = [old for old in known if new.level or old.member == new.member]
+        fresh = incident.answer or now_ms - new.last_ms < MEANDER_MS
+        if earlier and fresh and all(apart(new, old) for old in earlier):
             return True
     return False
 
@@ -173,19 +204,23 @@ def lapse(incident: Incident) -> None:
     incident.cover = incident.cover.in_clean_air()
 
 
-def due(incident: Incident, now: Scope, now_ms: int, settings: AlarmSettings) -> list[Event]:
+def present(incident: Incident, around: Surroundings) -> Scope:
+    return incident.readings(around.celsius) if incident.end_ms is None else Scope()
+
+
+def due(incident: Incident, around: Surroundings, now_ms: int, settings: AlarmSettings) -> list[Event]:
     events = []
     if incident.shelved_until_ms is not None and now_ms >= incident.shelved_until_ms:
         # Gas that stopped just before is given the time that it takes to clear.
         stopped = incident.last_ms < incident.shelved_until_ms - MINUTE_MS
         clearing = stopped and now_ms < incident.shelved_until_ms + settings.hold_ms + MINUTE_MS
         if incident.end_ms is not None or not clearing:
-            events += unshelve(incident, now, now_ms)
+            events += unshelve(incident, around, now_ms)
     if incident.cleared_ms is not None and now_ms - incident.cleared_ms >= LINGER_MS:
         events += _end(incident, now_ms)
     if incident.answer or incident.closed_ms is not None:
         return events
-    events += review(incident, now.in_clean_air(), now, now_ms)
+    events += review(incident, present(incident, around), around, now_ms)
     if incident.priority != "high" and incident.end_ms is not None:
         return events
     waited = (now_ms - incident.paged_ms) / MINUTE_MS
@@ -200,18 +235,18 @@ def due(incident: Incident, now: Scope, now_ms: int, settings: AlarmSettings) ->
     else:
         return events
     incident.told_ms = now_ms
-    if not incident.told_end:
-        incident.cover = replace(now, level=max(now.level, now.reading))
+    # What it has fallen to is now known. A repeat never raises the cover, or a slow rise would hide.
+    incident.cover &= incident.scope(around).with_lower_levels()
     return events
 
 
-def unshelve(incident: Incident, now: Scope, now_ms: int) -> list[Event]:
+def unshelve(incident: Incident, around: Surroundings, now_ms: int) -> list[Event]:
     """Unless a page waits for an answer already, it calls if the gas has outlasted the shelf, or closes."""
     outlasted = incident.end_ms is None or incident.last_ms > (incident.shelved_until_ms or now_ms)
     incident.cover |= incident.shelf.in_clean_air()
     incident.shelved_until_ms, incident.shelf = None, Scope()
     if outlasted and incident.answer:
-        return [page(incident, Event("unshelved", True, True), now, now_ms)]
+        return [page(incident, Event("unshelved", True, True), incident.scope(around), now_ms)]
     return [Event("unshelved"), *(_end(incident, now_ms) if incident.answer else [])]
 
 
@@ -241,13 +276,11 @@ def audience(incident: Incident, event: Event, settings: AlarmSettings) -> list[
     ]
 
 
-def _worse(incident: Incident, news: Scope, covered: Scope) -> str:
-    if incident.kind != "level":
-        return ""
-    if news.reading >= RAIL_LEVEL:
-        return "A sensor has reached the top of its range."
-    if not covered.reading:
-        return "Readings that came late show more of it."
-    if news.reading <= WORSE * covered.reading:
-        return f"It has passed the level of {amount(news.level)} {incident.unit}."
-    return f"It has risen from {amount(covered.reading)} to {amount(news.reading)} {incident.unit}."
+def _worse(incident: Incident, box: str, mark: Mark, covered: Scope) -> str:
+    before = covered.boxes.get(box, Mark()).reading
+    if mark.reading >= RAIL_LEVEL:
+        return f"{box} has reached the top of its range."
+    if mark.reading <= WORSE * before:
+        return f"{box} has passed the level of {amount(mark.level)} {incident.unit}."
+    since = f" from {amount(before)}" if before else ""
+    return f"{box} has risen{since} to {amount(mark.reading)} {incident.unit}."

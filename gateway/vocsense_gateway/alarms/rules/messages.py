@@ -10,7 +10,7 @@ from vocsense_core.spelling import amount
 from vocsense_core.times import MINUTE_MS, to_datetime
 from vocsense_core.units import split_unit
 from vocsense_gateway.alarms.rules.episodes import Alarm
-from vocsense_gateway.alarms.rules.incidents import Event, Incident
+from vocsense_gateway.alarms.rules.incidents import Event, Incident, Surroundings
 from vocsense_gateway.config.alarms import RAIL_LEVEL, RANK, Priority
 
 # kind: its priority, and its name in a title
@@ -93,6 +93,22 @@ def worst_first(alarms: Iterable[Alarm]) -> list[Alarm]:
     return sorted(shown, key=lambda a: (-RANK[a.priority], -(a.peak or 0), -(a.level or 0), not a.active))
 
 
+def leading_first(incident: Incident, celsius: float) -> list[Alarm]:
+    """A page names first where the gas is now."""
+
+    def rank(alarm: Alarm) -> tuple[int, bool, float]:
+        return (
+            -RANK[alarm.priority],
+            not alarm.active,
+            -round(incident.in_unit(alarm, alarm.peak or 0, celsius), 3),
+        )
+
+    def level(alarm: Alarm) -> float:
+        return -incident.in_unit(alarm, alarm.level or 0, celsius)
+
+    return sorted(sorted(worst_first(incident.alarms), key=level), key=rank)
+
+
 def title(worst: Alarm, subjects: int) -> str:
     where = worst.subject + (f" and {subjects - 1} more" if subjects > 1 else "")
     if worst.kind != "level":
@@ -104,10 +120,10 @@ def title(worst: Alarm, subjects: int) -> str:
 
 
 def about(
-    incident: Incident, event: Event, now_ms: int, away: Collection[str], who: str, note: str
+    incident: Incident, event: Event, now_ms: int, around: Surroundings, who: str, note: str
 ) -> Message:
     by_member: dict[str, Alarm] = {}
-    for alarm in worst_first(incident.alarms):
+    for alarm in leading_first(incident, around.celsius):
         by_member.setdefault(alarm.member, alarm)
     named, over = list(by_member.values())[:_MOST_NAMED], incident.end_ms is not None
     stale = incident.kind == "level" and not over and now_ms - incident.last_ms > _STALE_MS
@@ -125,7 +141,7 @@ def about(
         end=to_datetime(incident.last_ms) if over else None,
         end_measured=incident.end_measured if over else None,
         last_seen=to_datetime(incident.last_ms) if stale else None,
-        details=[_detail(alarm, alarm.subject in away) for alarm in named],
+        details=[_detail(alarm, over, around.away) for alarm in named],
         reason=event.reason,
         who=who,
         note=note,
@@ -148,12 +164,12 @@ def sample(alarm: Alarm, now_ms: int) -> Message:
     )
 
 
-def _detail(alarm: Alarm, away: bool) -> str:
+def _detail(alarm: Alarm, over: bool, away: Collection[str]) -> str:
     peak = ""
     if alarm.peak:
         peak = f"{'at least' if alarm.at_least else 'up to'} {amount(alarm.peak)} {alarm.unit}. "
-    where = " It is away from its place." if away and alarm.kind == "level" else ""
-    return f"{alarm.subject}: {peak}{alarm.text}{where}"
+    where = " It is away from its place." if alarm.kind == "level" and alarm.subject in away else ""
+    return f"{alarm.subject}{'' if alarm.active or over else ', earlier'}: {peak}{alarm.text}{where}"
 
 
 def _measure(one: Alarm | Incident) -> dict[str, Any]:

@@ -9,7 +9,7 @@ has `incidents` judge what is new in it.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from vocsense_core import topics
 from vocsense_core.errors import VocsenseError
@@ -17,8 +17,9 @@ from vocsense_core.times import DAY_MS, HOUR_MS, MINUTE_MS
 from vocsense_core.units import like
 from vocsense_gateway.alarms.rules import episodes, grouping, incidents, messages
 from vocsense_gateway.alarms.rules.episodes import Alarm, Sample
-from vocsense_gateway.alarms.rules.incidents import Event, Incident, Scope
+from vocsense_gateway.alarms.rules.incidents import Event, Incident, Surroundings
 from vocsense_gateway.alarms.rules.messages import Message
+from vocsense_gateway.alarms.rules.scope import Scope, is_within
 from vocsense_gateway.config.alarms import MQTT_ROUTE, RANK, AlarmSettings, Level
 
 _SAMPLE_WITHIN_MS = 5 * MINUTE_MS  # after that a canister would fill with other air
@@ -43,23 +44,12 @@ class Notice(NamedTuple):
     lifetime_ms: int = DAY_MS
 
 
-class Surroundings(Protocol):
-    settings: AlarmSettings
-    celsius: float  # at which units convert
-
-    @property
-    def points(self) -> grouping.Points: ...
-
-    @property
-    def away(self) -> Collection[str]:
-        """The boxes that are not at their places."""
-
-
 class Register:
     """`known` come with all their alarms, `unraised` have no incident yet, and `numbers` are unused ids."""
 
     def __init__(
         self,
+        settings: AlarmSettings,
         around: Surroundings,
         now_ms: int,
         known: Iterable[Incident],
@@ -70,7 +60,7 @@ class Register:
         self.alarms = [*(alarm for one in self.incidents.values() for alarm in one.alarms), *unraised]
         self.lines: list[Line] = []
         self.notices: list[Notice] = []
-        self._around, self._settings, self._now_ms, self._numbers = around, around.settings, now_ms, numbers
+        self._around, self._settings, self._now_ms, self._numbers = around, settings, now_ms, numbers
         self._episodes: dict[tuple[str, str, float | None, str], list[Alarm]] = defaultdict(list)
         for alarm in self.alarms:
             self._episodes[alarm.subject, alarm.quantity, alarm.level, alarm.unit].append(alarm)
@@ -80,8 +70,8 @@ class Register:
 
     # What boxes and checks tell
 
-    def absorb(self, box: str, level: Level, samples: Iterable[Sample]) -> list[Alarm]:
-        """Readings near a level. Returns the raised alarms that they belong to."""
+    def absorb(self, box: str, level: Level, samples: Iterable[Sample]) -> None:
+        """Readings near a level."""
         own = self._episodes[box, level.quantity, level.level, level.unit]
         before = {episode: (bool(episode.text), episode.damp) for episode in own}
         grown = episodes.absorb(own, samples, box, level, self._settings.hold_ms)
@@ -92,7 +82,6 @@ class Register:
                 self._heights[episode] = max(height, self._heights.get(episode, 0.0))
             elif episode.text:
                 self._raise(episode)
-        return [episode for episode in grown if episode.text]
 
     def confirm(self, alarm: Alarm, level: Level, why: str) -> None:
         """A rise in damp air has turned out to be gas."""
@@ -139,8 +128,7 @@ class Register:
     def pass_time(self) -> None:
         for incident in self.incidents.values():
             if incident.closed_ms is None:
-                now = incident.scope(self._around.celsius)
-                self._tell(incident, incidents.due(incident, now, self._now_ms, self._settings))
+                self._tell(incident, incidents.due(incident, self._around, self._now_ms, self._settings))
 
     # What operators do. `seen` is the incident's scope as it was shown to them.
 
@@ -172,7 +160,7 @@ class Register:
     def unshelve(self, incident: Incident, who: str, note: str) -> None:
         if incident.shelved_until_ms is None:
             raise VocsenseError(f"Incident {incident.id} is not shelved.")
-        first, *rest = incidents.unshelve(incident, incident.scope(self._around.celsius), self._now_ms)
+        first, *rest = incidents.unshelve(incident, self._around, self._now_ms)
         self._tell(incident, [first], who, note)
         self._tell(incident, rest)
 
@@ -192,20 +180,19 @@ class Register:
             incident.alarms.remove(alarm)
             alarm.incident, self._heights[alarm] = None, alarm.height
         self._describe(incident)
-        now = incident.scope(self._around.celsius)
+        now = incident.scope(self._around)
         return now if seen is None else now & seen
 
     def _after_answer(self, incident: Incident) -> None:
-        now = incident.scope(self._around.celsius)
-        news = now if incident.end_ms is None else now.in_clean_air()
-        self._tell(incident, incidents.review(incident, news, now, self._now_ms))
+        news = incidents.present(incident, self._around)
+        self._tell(incident, incidents.review(incident, news, self._around, self._now_ms))
         self._touched.add(incident)
         self.settle()
 
     def _is_far(self, alarm: Alarm, boxes: Collection[str]) -> bool:
         if alarm.kind != "level" or alarm.member in boxes:
             return False
-        return not grouping.is_within(alarm.subject, boxes, self._around.points, grouping.NEAR_M)
+        return not is_within(alarm.subject, boxes, self._around.points)
 
     def _raise(self, alarm: Alarm) -> None:
         alarm.raised_ms = alarm.touched_ms = self._now_ms
@@ -253,7 +240,7 @@ class Register:
 
     def _describe(self, incident: Incident) -> None:
         """Its title, size and times, from its alarms of the highest priority."""
-        alarms = messages.worst_first(incident.alarms)
+        alarms = messages.leading_first(incident, self._around.celsius)
         worst = alarms[0]
         leading = [alarm for alarm in alarms if alarm.priority == worst.priority]
         celsius = self._around.celsius
@@ -273,21 +260,15 @@ class Register:
             self._tell(incident, [Event("recorded")] if new else [])
             return
         raised = {alarm for alarm in self._raised if alarm.incident == incident.id and incident.counts(alarm)}
-        if incidents.follows_clean_air(incident, raised):
+        if incidents.follows_clean_air(incident, raised, now_ms):
             incidents.lapse(incident)
-        celsius = self._around.celsius
-        now = incident.scope(celsius)
-        news = incident.scope_of(
-            ((a, self._heights[a]) for a in incident.alarms if a in self._heights), celsius
-        )
+        heights = ((alarm, self._heights[alarm]) for alarm in incident.alarms if alarm in self._heights)
+        news = incident.marks(heights, self._around.celsius)
         if new or incident.priority != priority:
             event = Event("opened", True) if new else Event("promoted", True, True)
-            events = [incidents.page(incident, event, now | news, now_ms)]
+            events = [incidents.page(incident, event, incident.scope(self._around) | news, now_ms)]
         else:
-            # So that a regional episode is no flood, a jump pages at once only where it doubles the boxes.
-            told = set(incident.cover.boxes)
-            far = len(raised) >= len(told) and any(self._is_far(alarm, told) for alarm in raised)
-            events = incidents.review(incident, news, now, now_ms, far=far)
+            events = incidents.review(incident, news, self._around, now_ms)
         if (incident.cleared_ms is None) != (incident.end_ms is None):
             incident.cleared_ms = None if incident.end_ms is None else now_ms
             unseen = "When the gas ended was not measured." * (incident.end_measured is False)
@@ -300,5 +281,5 @@ class Register:
         for event in events:
             self.lines.append(Line(incident.id, self._now_ms, event.name, who, note or event.reason))
             if routes := incidents.audience(incident, event, self._settings):
-                message = messages.about(incident, event, self._now_ms, self._around.away, who, note)
+                message = messages.about(incident, event, self._now_ms, self._around, who, note)
                 self.notices.append(Notice(message, routes))

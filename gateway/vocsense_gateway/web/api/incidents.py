@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from vocsense_core.times import DAY_MS
 from vocsense_gateway.alarms import actions, queries
-from vocsense_gateway.alarms.rules.incidents import Scope
+from vocsense_gateway.alarms.rules.scope import Scope
 from vocsense_gateway.leaks import fenceline, sources
 from vocsense_gateway.web.access import Operator
 from vocsense_gateway.web.accounts import Visitor

@@ -59,7 +59,7 @@ def _cover(incident: Any) -> None:
     rows = _run("SELECT subject, quantity FROM alarms WHERE incident = :id", id=incident.id)
     boxes = sorted({box if incident.kind == "level" else f"{box} {quantity}" for box, quantity in rows})
     reading = (incident.answer == "acknowledged" and incident.told_peak) or incident.peak or 1.0
-    scope = {"boxes": boxes, "reading": 0.0 if incident.told_end else reading, "level": incident.level or 0.0}
+    scope = {"boxes": dict.fromkeys(boxes, (0.0 if incident.told_end else reading, incident.level or 0.0))}
     column = "shelf" if incident.answer == "shelved" else "cover"
     _run(
         f"UPDATE incidents SET {column} = :scope WHERE id = :id",
