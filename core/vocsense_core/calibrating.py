@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from vocsense_core.calibrator import CalibratorCard, Flags, misfit
 from vocsense_core.flags import AT_LEAST, Flag
-from vocsense_core.readings import PHYSICAL, Block, quantity_of
+from vocsense_core.readings import PHYSICAL, ZERO, Block, quantity_of
 from vocsense_core.records import Layout
 from vocsense_core.terms import Floats
 from vocsense_core.units import like
@@ -43,7 +43,7 @@ def layout_misfit(card: CalibratorCard, layout: Layout) -> str | None:
 
 
 def calibrate_block(block: Block, card: CalibratorCard, run: Applies) -> tuple[Floats, Floats, Flags]:
-    """The target's values, uncertainties and flags. Where the model gives none, the physical value."""
+    """The target's values, uncertainties and flags. Where the model gives none, the box's own."""
     evidence = block.evidence()
     columns = {quantity.name: i for i, quantity in enumerate(block.layout.quantities)}
     unusable = block.flags & _UNUSABLE != 0
@@ -64,8 +64,10 @@ def calibrate_block(block: Block, card: CalibratorCard, run: Applies) -> tuple[F
     needs_zero = card.sampling or card.target in inputs
     answered = (flags if needs_zero else flags & ~np.uint32(_UNCALIBRATED)) | added
     unanswered = np.where(unusable[:, target], flags, flags | _MISSING_INPUT)
-    if card.sampling:  # its samples went through the zero and span, so it has at least their uncertainty
-        uncertainty = np.fmax(uncertainty, block.uncertainties[:, target])
+    zero, _ = evidence.get(ZERO.format(card.target), (np.float32(0), ""))
+    if card.sampling:  # its samples went through the zero and span, so it has their errors
+        value, uncertainty = value - zero, np.fmax(uncertainty, block.uncertainties[:, target])
+    physical = physical - zero
     value = np.where(flags & _AT_LEAST, np.fmax(value, physical), value)
     return (
         np.where(modelled, value, physical),

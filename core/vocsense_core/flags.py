@@ -54,7 +54,7 @@ TABLE: dict[Flag, tuple[Use, str]] = {
     # A plume can look like a spike, so a spike still counts and alarms.
     Flag.SPIKE: (_ALL & ~Use.TRAINING, "The signal jumped faster than the sensor can respond."),
     Flag.UNCALIBRATED: (_ALL & ~Use.MAP, "From datasheet constants, with no zero yet."),
-    Flag.OUTSIDE_DOMAIN: (_ALL, "Outside the model's training data: handed over to the physical value."),
+    Flag.OUTSIDE_DOMAIN: (_ALL, "Outside the sensor's rated temperatures, or the model's training data."),
     Flag.NEAR_CONDENSATION: (_ALL, "The air is damp enough for the sensor to read high."),
     Flag.POSSIBLY_BLIND: (Use.ALARMS, "The signal's variability has collapsed, as with a dead lamp."),
     Flag.CALIBRATION_OVERDUE: (_ALL, "The sensor is past its next check."),

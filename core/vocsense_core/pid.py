@@ -15,17 +15,20 @@ from msgspec import Meta
 from numpy.typing import NDArray
 
 from vocsense_core import gases
+from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag
 from vocsense_core.humidity import vapour_pressure_kpa
 from vocsense_core.settings import Settings
 from vocsense_core.spelling import folded
+from vocsense_core.units import molar_volume
 
 Mv = TypeVar("Mv", float, NDArray[Any])
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
 
 CONDENSING_PERCENT = 90.0  # above this a dirty cell leaks current, and reads high
 
-# Response relative to 20 °C, read from the MiniPID 2 manual's graph.
+# Response relative to 20 °C, read from the MiniPID 2 manual's graph. The graph is normalised for the gas
+# law, so it leaves out that cold air holds more molecules at the same mixing ratio.
 _CELSIUS = np.arange(-30.0, 61, 10)
 _WITH_TEMPERATURE = np.array([1.12, 1.10, 1.08, 1.06, 1.03, 1.0, 0.99, 0.98, 0.96, 0.94])
 
@@ -49,10 +52,19 @@ class PidSpec:
     fault_codes: tuple[tuple[float, str], ...] = ((2, _NO_POWER), (25, _OVERLOADED), (41, _STOPPED))
     bend_ppb: float = math.inf  # the signal goes as c / (1 + c / bend)
     warm_up_s: float = 900.0
+    rated_celsius: tuple[float, float] = (-40.0, 55.0)
 
     @property
     def signals_dark_lamp(self) -> bool:
         return any(cause == _DARK for _, cause in self.fault_codes)
+
+    def weather_flags(self, temperature: float, humidity: float) -> int:
+        flags = Flag.NEAR_CONDENSATION.value if humidity >= CONDENSING_PERCENT else 0
+        if temperature < self.rated_celsius[0] or temperature > self.rated_celsius[1]:
+            flags |= Flag.OUTSIDE_DOMAIN.value
+        if math.isnan(temperature) or math.isnan(humidity):
+            flags |= Flag.MISSING_INPUT.value
+        return flags
 
 
 _PPM_CODES = ((2, _NO_POWER), (18, _OVERLOADED), (27, _STOPPED), (32, _DARK))
@@ -62,11 +74,18 @@ _PPB = PidSpec(4e4, 1, 65, 30, 8, 0.07)
 MODELS = {
     "minipid2-ppb": _PPB,
     "minipid2-ppm": _PPM,
-    "minipid2-hs": PidSpec(3e3, 0.5, 150, 600, 12, 0.155),
+    "minipid2-hs": PidSpec(3e3, 0.5, 150, 600, 12, 0.155, rated_celsius=(0.0, 40.0)),
     # A healthy Alphasense unit can rest at 47.6 mV, and the highest fault level is 44 mV.
     "pid-ah2": replace(_PPB, zero_mv=52, mv_per_ppm=40, fault_below_mv=45.5),
     "pid-a12": replace(_PPM, zero_mv=50, mv_per_ppm=0.7, fault_below_mv=45.5),
 }
+
+
+def spec_of(model: str) -> PidSpec:
+    if model not in MODELS:
+        raise VocsenseError(f"The PID model {model!r} is not one of {', '.join(MODELS)}.")
+    return MODELS[model]
+
 
 TEMPLATE = """\
 [pid]
@@ -78,6 +97,8 @@ serial = ""
 gas = "isobutylene"
 # The highest output: 3200 for a regulated sensor, otherwise its supply less 100.
 rail_mv = 3200
+# The box learns how the zero moves with the weather and with time, and subtracts it.
+subtract_zero = true
 """
 
 
@@ -90,6 +111,7 @@ class Pid(Settings, frozen=True, kw_only=True):
     zero_mv: Positive | None = None  # from the unit's test sheet
     mv_per_ppm: Positive | None = None
     rail_mv: Positive = 3200.0
+    subtract_zero: bool = True
 
     def __post_init__(self) -> None:
         if self.model not in MODELS:
@@ -155,11 +177,7 @@ class Pid(Settings, frozen=True, kw_only=True):
             flags |= Flag.SATURATED
         if peak - zero_mv > self.net_mv(self.spec.range_ppb, mv_per_ppb):
             flags |= Flag.OVER_RANGE
-        if humidity >= CONDENSING_PERCENT:
-            flags |= Flag.NEAR_CONDENSATION
-        if math.isnan(temperature) or math.isnan(humidity):
-            flags |= Flag.MISSING_INPUT
-        return int(flags)
+        return int(flags) | self.spec.weather_flags(temperature, humidity)
 
     def equivalents(self, mv: Mv, zero_mv: float, mv_per_ppb: float) -> Mv:
         """ppb of isobutylene in dry air at 20 °C that would give this voltage."""
@@ -190,4 +208,5 @@ def _response(quench_per_kpa: float, temperature: float, humidity: float) -> flo
     celsius = 20.0 if math.isnan(temperature) else min(max(temperature, -40.0), 65.0)
     percent = 0.0 if math.isnan(humidity) else min(max(humidity, 0.0), 100.0)
     quench = math.exp(-quench_per_kpa * vapour_pressure_kpa(celsius, percent))
-    return quench * float(np.interp(celsius, _CELSIUS, _WITH_TEMPERATURE))
+    density = molar_volume(20.0) / molar_volume(celsius)
+    return quench * density * float(np.interp(celsius, _CELSIUS, _WITH_TEMPERATURE))

@@ -14,7 +14,8 @@ from vocsense_core.records import Layout
 from vocsense_core.units import VOC
 
 # Signals named after a quantity, in that quantity's unit.
-PHYSICAL = "{}_physical"  # the value before any model; present wherever a model made the value
+PHYSICAL = "{}_physical"  # the value before any learnt zero or model; present wherever they may differ
+ZERO = "{}_zero"  # the learnt zero, by which physical values read high
 RECENT = "{}_recent"  # physical mean of the newest period alone, where the value describes a longer window
 PEAK = "{}_peak"  # physical peak of the newest period
 
@@ -53,6 +54,11 @@ class Block:
 
     def signal(self, name: str) -> NDArray[np.float32] | None:
         return next((self.signals[:, i] for i, s in enumerate(self.layout.signals) if s.name == name), None)
+
+    def peak(self, quantity: str) -> NDArray[np.float32] | None:
+        """The physical peak, less the learnt zero where there is one."""
+        peak, zero = self.signal(PEAK.format(quantity)), self.signal(ZERO.format(quantity))
+        return peak if peak is None or zero is None else peak - zero
 
     def evidence(self) -> dict[str, tuple[NDArray[np.float32], str]]:
         """All that a calibrator may take, with units. A quantity's name stands for its physical value."""

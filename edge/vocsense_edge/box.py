@@ -18,6 +18,7 @@ from vocsense_core.readings import Block, pack
 from vocsense_core.records import Event, Health, Layout, Reading, layout_id
 from vocsense_core.times import HOUR_S
 from vocsense_core.units import split_unit
+from vocsense_core.zero import ZeroTracker
 from vocsense_edge import control
 from vocsense_edge.clock import Clock, Timekeeper
 from vocsense_edge.config import BoxConfig
@@ -28,9 +29,8 @@ from vocsense_edge.delivery.uplink import Uplink, open_link
 from vocsense_edge.folder import BoxFolder
 from vocsense_edge.journal import Journal
 from vocsense_edge.measuring.meter import Meter, weather_of
-from vocsense_edge.measuring.quality import VariabilityHistory
 from vocsense_edge.measuring.sample_buffer import SampleBuffer
-from vocsense_edge.memory import read_memory, write_memory
+from vocsense_edge.memory import Memory, read_memory, write_memory
 from vocsense_edge.model_store import ModelStore
 from vocsense_edge.remote_commands import RemoteCommands
 from vocsense_edge.routines.manager import RoutineManager
@@ -41,6 +41,7 @@ from vocsense_hardware.instruments import Instruments
 _HEALTH_EVERY_S = 300.0
 _SAVE_MEMORY_EVERY_S = HOUR_S
 _LONGEST_PUMP_S = 600.0  # far more than a name server and a handshake can take
+_ZERO_MOVED = "it has moved implausibly far: look for a slow leak or a dirty cell, then zero the PID"
 
 
 class Box:
@@ -88,10 +89,11 @@ class Box:
             )
         self.routines = RoutineManager(config, self.meter, state, journal)
         self._models = ModelStore(folder, self.meter, state, journal)
-        variability, snapshots = read_memory(folder.memory)
-        if self.meter.pid:
-            self.meter.pid.blindness.memory = variability
-        self._models.load(snapshots)
+        memory = read_memory(folder.memory)
+        if pid := self.meter.pid:
+            pid.blindness.memory = memory.variability
+            pid.tracker = ZeroTracker(pid.detection_ppb, memory.zeros.get(pid.tracked))
+        self._models.load(memory.models)
         self._remote = RemoteCommands(folder, config, link, self._models, state, journal)
 
         now = clock.monotonic()
@@ -245,6 +247,8 @@ class Box:
         failing = self._instruments.failing(self._clock.monotonic())
         failing |= {f"{name} sensor": gauge.fault for name, gauge in self.meter.gauges.items() if gauge.fault}
         failing |= {f"{name} model": why for name, why in self.meter.broken_models.items()}
+        if (pid := self.meter.pid) and pid.zeroed and pid.tracker.implausible:
+            failing["voc zero"] = _ZERO_MOVED
         return failing | ({"outbox": self.outbox.problem} if self.outbox.problem else {})
 
     def _health(self) -> Health:
@@ -290,9 +294,10 @@ class Box:
         )
 
     def _save_memory(self) -> None:
-        variability = self.meter.pid.blindness.memory if self.meter.pid else VariabilityHistory()
-        snapshots = {name: model.run.snapshot() for name, model in self.meter.models.items()}
-        write_memory(self.folder.memory, variability, snapshots)
+        memory = Memory(models={name: model.run.snapshot() for name, model in self.meter.models.items()})
+        if pid := self.meter.pid:
+            memory.variability, memory.zeros = pid.blindness.memory, {pid.tracked: pid.tracker.state}
+        write_memory(self.folder.memory, memory)
 
 
 def _lock_folder(folder: BoxFolder) -> int:

@@ -14,6 +14,7 @@ from vocsense_core.settings import Settings, read_settings
 from vocsense_core.times import DAY_S, HOUR_S
 from vocsense_core.topics import check_box_name
 from vocsense_core.units import MV
+from vocsense_core.zero import SPAN_LIMIT_PERCENT, ZERO_LIMIT_PPB
 from vocsense_edge.folder import BoxFolder
 from vocsense_hardware.analogue import PID
 from vocsense_hardware.registry import AnyDevice, check_devices
@@ -50,10 +51,10 @@ class Uplink(Settings, frozen=True, kw_only=True):
 class Routines(Settings, frozen=True, kw_only=True):
     """The defaults follow the US EPA's procedure for SPod fenceline sensors."""
 
-    zero_limit_ppb: Annotated[float, Meta(gt=0, le=1e6)] = 10.0
-    span_limit_percent: Percent = 10.0
+    zero_limit_ppb: Annotated[float, Meta(gt=0, le=1e6)] = ZERO_LIMIT_PPB
+    span_limit_percent: Percent = SPAN_LIMIT_PERCENT
     check_limit_percent: Percent = 30.0
-    check_days: Annotated[float, Meta(gt=0, le=3660)] = 90.0
+    check_days: Annotated[float, Meta(gt=0, le=3660)] | None = None  # each sensor has its own default
     stable_s: Annotated[float, Meta(ge=3, le=HOUR_S)] | None = None  # a minute, or more for a slow sensor
     patience_s: Seconds = 900.0
     clear_s: Seconds = 60.0

@@ -4,28 +4,30 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+from msgspec import field
 
 from vocsense_core.errors import VocsenseError
 from vocsense_core.files import write_whole
 from vocsense_core.formats import decode_stored
+from vocsense_core.zero import ZeroState
 from vocsense_edge.measuring.quality import VariabilityHistory
 
 FORMAT = 1
 
 
-class _Stored(msgspec.Struct):
-    format: int = 1
-    liveliness: VariabilityHistory = msgspec.field(default_factory=VariabilityHistory)
-    models: dict[str, bytes] = {}  # quantity: its run's snapshot
+class Memory(msgspec.Struct, kw_only=True):
+    format: int = field(name="format", default=FORMAT)
+    variability: VariabilityHistory = field(name="liveliness", default_factory=VariabilityHistory)
+    models: dict[str, bytes] = field(name="models", default_factory=dict)  # quantity: its run's snapshot
+    zeros: dict[str, ZeroState] = field(name="zeros", default_factory=dict)  # by the zero it started from
 
 
-def read_memory(path: Path) -> tuple[VariabilityHistory, dict[str, bytes]]:
-    stored = _Stored()
+def read_memory(path: Path) -> Memory:
     with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError, VocsenseError):
-        stored = decode_stored(msgspec.msgpack.decode, path.read_bytes(), _Stored, FORMAT, path)
-    return stored.liveliness, stored.models
+        return decode_stored(msgspec.msgpack.decode, path.read_bytes(), Memory, FORMAT, path)
+    return Memory()
 
 
-def write_memory(path: Path, variability: VariabilityHistory, snapshots: dict[str, bytes]) -> None:
+def write_memory(path: Path, memory: Memory) -> None:
     with suppress(OSError):  # the outbox reports a failing disk
-        write_whole(path, msgspec.msgpack.encode(_Stored(FORMAT, variability, snapshots)))
+        write_whole(path, msgspec.msgpack.encode(memory))

@@ -44,7 +44,7 @@ outbox_mb = 1000
 zero_limit_ppb = 10
 span_limit_percent = 10
 check_limit_percent = 30
-check_days = 90
+# check_days = 30  # otherwise 60 for the PID, and 90 for a cell
 # True where calibration gas flows over every sensor, the humidity sensor too. A cap covers one only.
 shared_manifold = false
 

@@ -35,6 +35,7 @@ class Sensor(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     zero_mv: float | None = field(name="zero_mv", default=None)
     mv_per_ppb: float | None = field(name="mv_per_ppb", default=None)
     needs: tuple[str, ...] = field(name="needs", default=())  # "zero" and "span", after a new part
+    zeroed_by: str = field(name="zeroed_by", default="")  # id of the last zero routine or replacement
     serial: str = field(name="serial", default="")  # from `replace`
     listed: str = field(name="listed", default="")  # the config's serial number when last seen
     basis: str = field(name="basis", default="")  # and its constants

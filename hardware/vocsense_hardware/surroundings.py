@@ -1,8 +1,9 @@
 """Simulated air, and models of the analogue sensors in it.
 
 The air is a function of time. Beside concentrations in ppb or µg/m³ and the weather, it may give a signal
-in mV (`pid_mv`, `no2_we`), which replaces that sensor's model, and the sensors' state of wear: `pid_lamp`
-(1 new, 0 dead), `pid_shift_mv`, `pid_dirt_mv`, and for each cell, as `no2_response` and `no2_shift_mv`.
+in mV (`pid_mv`, `no2_we`), which replaces that sensor's model and has `noise_mv` of white noise. It may also
+give the sensors' state: `pid_lamp` (1 new, 0 dead), `pid_drift` (1 as a real PID, 0 none), `pid_shift_mv`,
+`pid_dirt_mv`, and for each cell, as `no2_response` and `no2_shift_mv`.
 """
 
 import logging
@@ -20,6 +21,7 @@ from vocsense_core.pid import CONDENSING_PERCENT, Pid
 from vocsense_core.settings import read_settings
 from vocsense_core.times import DAY_S, HOUR_S
 from vocsense_hardware.clock import Floats
+from vocsense_hardware.zero_drift import ZeroDrift
 
 log = logging.getLogger(__name__)
 
@@ -93,13 +95,16 @@ class Lag:
 
 
 class SimulatedPid:
-    """The datasheet's lag, quench, bend, rail and lamp code. Noise, leakage and wear are our own guesses."""
+    """The datasheet's lag, quench, bend, rail and lamp code, and a real PID's drift.
+
+    Noise, leakage and wear are our own guesses.
+    """
 
     def __init__(self, pid: Pid, rng: random.Random) -> None:
         self._pid, self._rng = pid, rng
         self._lag = Lag(pid.spec.t90_s)
         self._floor_mv = pid.spec.detection_ppb * pid.sensitivity
-        self._wander = 0.0
+        self._wander, self._drift = 0.0, ZeroDrift(rng.getrandbits(32))
         self._lit_s: float | None = None
         self._last_s = -math.inf
 
@@ -119,7 +124,9 @@ class SimulatedPid:
         signal = pid.net_mv(self._lag.follow(time_s, seen), pid.sensitivity)
         dampness = max(humidity - CONDENSING_PERCENT, 0) / (100 - CONDENSING_PERCENT)
         offset = pid.zero + air.get("pid_shift_mv", 0.0) + air.get("pid_dirt_mv", 0.0) * dampness**2
-        mv = offset + lamp * (signal + self._wander * self._floor_mv / 2)
+        drift = air.get("pid_drift", 1.0) * self._drift.at(time_s, air["temperature"], humidity)
+        drift_mv = max(drift * self._floor_mv, pid.spec.fault_below_mv + 1 - pid.zero)  # never a fault code
+        mv = offset + lamp * (signal + drift_mv + self._wander * self._floor_mv / 2)
         if mv >= pid.rail_mv:
             return pid.rail_mv, 0.05
         return mv, math.hypot(0.08, lamp * (3 * self._floor_mv + 0.002 * signal))
@@ -186,7 +193,8 @@ class Surroundings:
         knots = [first, *(step * self._step_s for step in steps[1:]), last]
         if signal in airs[0]:
             held = np.array([self._output(signal, *pair)[0] for pair in zip(knots, airs, strict=False)])
-            return held[np.searchsorted(knots[1:-1], times, "right")]
+            white = airs[0].get("noise_mv", 0.0) * self._noise.standard_normal(len(times))
+            return held[np.searchsorted(knots[1:-1], times, "right")] + white
         # Each knot is reached under the air of the step that it ends.
         outputs = [self._output(signal, *pair) for pair in zip(knots, [airs[0], *airs], strict=True)]
         mv, noise = zip(*outputs, strict=True)
@@ -194,5 +202,5 @@ class Surroundings:
 
     def _output(self, signal: str, time_s: float, air: Mapping[str, float]) -> tuple[float, float]:
         if signal in air:
-            return air[signal], 0.0
+            return air[signal], air.get("noise_mv", 0.0)
         return self._sensors[signal](time_s, air) if signal in self._sensors else (0.0, 0.0)

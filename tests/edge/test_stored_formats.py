@@ -47,7 +47,7 @@ def test_a_state_without_a_format_number_is_written_back_with_the_same_keys(tmp_
 def test_a_memory_without_a_format_number_is_written_back_with_the_same_keys(tmp_path, data):
     path = tmp_path / "memory.msgpack"
     path.write_bytes(data)
-    write_memory(path, *read_memory(path))
+    write_memory(path, read_memory(path))
     assert msgspec.msgpack.decode(path.read_bytes()) == {"format": 1, **msgspec.msgpack.decode(data)}
 
 

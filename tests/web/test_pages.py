@@ -125,7 +125,7 @@ def test_overview(visit, plant):
 
 def test_box(visit, plant):
     page = visit(plant, "boxes/east")
-    for name in ("Calibrated", "95 % uncertainty", "Before the model", "Forecast, 90 %", "Raw pid_mv"):
+    for name in ("Calibrated", "95 % uncertainty", "Uncorrected", "Forecast, 90 %", "Raw pid_mv"):
         assert any(trace(page, name)["y"])
     peak = max(filter(None, trace(page, "Peak")["y"]))
     polar = page.locator(".polars .chart").evaluate("(chart) => chart.data[0].text")
@@ -138,7 +138,7 @@ def test_box(visit, plant):
     button(page, "1 year").click()
     expect(page.get_by_text("From hour means")).to_be_visible()
     page.wait_for_function(
-        "() => !document.querySelector('.series').data.some((one) => one.name === 'Before the model')"
+        "() => !document.querySelector('.series').data.some((one) => one.name === 'Uncorrected')"
     )
     assert max(filter(None, trace(page, "Peak")["y"])) == peak
 

@@ -38,7 +38,11 @@ class Recording:
         self._ends = np.where(following - self._starts < 2 * step_s, following, self._starts + step_s)
         self._rows = rows.drop(columns="time").dropna(axis=1, how="all")
         # Dry where no humidity was recorded, as the box could not correct for any.
-        self._held = [{"humidity": 0.0, **row} for row in self._rows.ffill().bfill().to_dict("records")]
+        # A recording holds its own instrument's drift, so the emulator adds none.
+        self._held = [
+            {"humidity": 0.0, "pid_drift": 0.0, **row}
+            for row in self._rows.ffill().bfill().to_dict("records")
+        ]
         self._missing = self._rows.isna().to_numpy()
         self.keys, self.step_s = list(self._rows), float(np.median(self._ends - self._starts))
 
@@ -138,7 +142,8 @@ def _as_air(table: Table, path: Path) -> tuple[pd.DataFrame, dict[str, str], dic
         pid["zero_mv"] = max(float(frame["pid_mv"].quantile(0.02)), MODELS[pid["model"]].fault_below_mv)
     elif gas := next((name for name in ("voc", *_SPECIES) if name in frame), None):
         sources["voc"] = gas
-        pid["model"] = "minipid2-hs"
+        # An analyser's single species has no zero to learn, and a few ppb of it would pass for one.
+        pid |= {"model": "minipid2-hs", "subtract_zero": gas == "voc"}
     sources |= {key: key for key in ("pm25", "pm10") if key in frame}
     if not sources:
         raise VocsenseError(f"{path} has none of the columns that a box measures: {', '.join(DEVICE_OF)}.")

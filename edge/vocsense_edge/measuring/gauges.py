@@ -20,10 +20,12 @@ from vocsense_core.pid import Pid
 from vocsense_core.readings import PEAK, RECENT
 from vocsense_core.records import Signal
 from vocsense_core.units import PPB
+from vocsense_core.zero import ZeroTracker
 from vocsense_edge.measuring.quality import (
     BlindnessDetector,
     SpikeDetector,
     VariabilityHistory,
+    longest_rest_s,
     peak_of,
     quantile,
 )
@@ -66,6 +68,7 @@ class Gauge(ABC):
     factor = 1.0  # from the calibration gas to the gas that is reported
     gas: Gas | None = None  # where the quantity's name does not say
     detection_ppb = 0.0
+    check_days = 90.0
     zero_stated = False  # the config gives this unit's own zero
     sensitivity_stated = True
     unzeroed_mv: float  # how far out the zero of the config can be
@@ -153,6 +156,7 @@ class CellGauge(Gauge):
 
 class PidGauge(Gauge):
     quantity, inputs = "voc", (PID,)
+    check_days = 60.0  # the MiniPID 2's manual asks for a calibration every one to two months
     signals = (
         Signal(RECENT.format(quantity), PPB),
         Signal(PEAK.format(quantity), PPB),
@@ -167,7 +171,10 @@ class PidGauge(Gauge):
         self.zero_stated, self.sensitivity_stated = pid.zero_mv is not None, pid.mv_per_ppm is not None
         self.rate_hz, self.size = signal.rate_hz, round(signal.rate_hz * window_s)
         self.window: Floats | None = None  # the newest whole one, in ppb after zero and span
-        self.blindness = BlindnessDetector(period_s, VariabilityHistory())
+        self.resting_s = longest_rest_s(signal.resolution / (pid.sensitivity * self.detection_ppb))
+        self.blindness = BlindnessDetector(period_s, VariabilityHistory(), self.resting_s)
+        self.tracker, self.subtracts_zero = ZeroTracker(self.detection_ppb), pid.subtract_zero
+        self.tracked = ""  # names the zero that the tracker started from
         self._periods: deque[tuple[Floats, int]] = deque(maxlen=round(window_s / period_s))
         fast = signal.rate_hz * pid.spec.t90_s >= _SAMPLES_PER_T90
         self._spikes = SpikeDetector(max(2.0, 4 * signal.resolution)) if fast else None

@@ -1,7 +1,7 @@
 """Makes a reading's values, uncertainties and flags from one period of every signal.
 
-Digital sensors' means are taken as they are, and gauges convert millivolts. Each installed model then
-replaces its quantity's value, and the physical value is kept as a signal.
+Digital sensors' means are taken as they are, and gauges convert millivolts. The PID's learnt zero is
+subtracted. Each installed model then replaces its quantity's value. Physical values are kept as signals.
 """
 
 import hashlib
@@ -16,10 +16,11 @@ from vocsense_core.calibrating import calibrate_block, evidence_units
 from vocsense_core.calibrator import Calibrator, Run
 from vocsense_core.features import sampling_of
 from vocsense_core.flags import AT_LEAST, Flag
-from vocsense_core.readings import PHYSICAL, Block
+from vocsense_core.readings import PHYSICAL, ZERO, Block
 from vocsense_core.records import GAS, Layout, Quantity, Signal
 from vocsense_core.times import HOUR_S
-from vocsense_core.units import MV, PPB
+from vocsense_core.units import MV, PPB, VOC
+from vocsense_core.zero import LABEL, NOT_AIR, WEATHER, Zero, ZeroTracker, corrected, zero_limit_ppb
 from vocsense_edge.config import BoxConfig
 from vocsense_edge.measuring.gauges import CellGauge, Gauge, PidGauge, Scale, Weather
 from vocsense_edge.measuring.quality import StuckDetector
@@ -65,7 +66,7 @@ class Meter:
         self._raw = [name for name, signal in signals.items() if signal.unit == MV]
         self._direct = {name: signal.unit for name, signal in signals.items() if signal.unit != MV}
         self.units = dict.fromkeys(self.gauges, PPB) | self._direct
-        self._stuck = {name: _stuck_test(signal) for name, signal in signals.items()}
+        self._stuck = {name: _stuck_test(signal, self.pid) for name, signal in signals.items()}
         self.models: dict[str, Installed] = {}
         self.broken_models: dict[str, str] = {}
         self.configure({})
@@ -81,19 +82,22 @@ class Meter:
         quantities = []
         for name, unit in self.units.items():
             sensor, gauge = sensors.get(name, Sensor()), self.gauges.get(name)
-            ids = [self._calibrate(gauge, sensor)] if gauge else []
-            ids += [self.models[name].calibrator.id] if name in self.models else []
+            if gauge:
+                self._calibrate(gauge, sensor)
             serial = sensor.serial or (gauge.listed_serial if gauge else "")
             molar_mass = gauge.gas.molar_mass if gauge and gauge.gas else None
-            quantities.append(Quantity(name, unit, "+".join(ids), serial, molar_mass))
+            quantities.append(Quantity(name, unit, self.calibration_id(name), serial, molar_mass))
         if "o3" in self.gauges and "no2" in self._unzeroed:  # its error is taken from the ozone
             self._unzeroed.add("o3")
             offset_ppb, share = self._errors["o3"]
             self._errors["o3"] = math.hypot(offset_ppb, self._errors["no2"][0]), share
+        with_zero = [VOC] if self.pid and self.pid.subtracts_zero else []
+        self._with_physical = list(dict.fromkeys([*with_zero, *self.models]))
         signals = [
             *(Signal(name, MV) for name in self._raw),
             *(signal for gauge in self.gauges.values() for signal in gauge.signals),
-            *(Signal(PHYSICAL.format(name), self.units[name]) for name in self.models),
+            *(Signal(PHYSICAL.format(name), self.units[name]) for name in self._with_physical),
+            *(Signal(ZERO.format(name), PPB) for name in with_zero),
         ]
         config, sampling = self._config, sampling_of(self.pid.rate_hz, self.pid.size) if self.pid else {}
         sampling |= {GAS.format(name): one.gas.label for name, one in self.gauges.items() if one.gas}
@@ -117,8 +121,18 @@ class Meter:
     def quantity_of(self, quantity: str) -> Quantity:
         return next(one for one in self.layout.quantities if one.name == quantity)
 
+    def calibration_id(self, quantity: str, scale: Scale | None = None) -> str:
+        """Names the zero and span, or `scale` in their place, and what is applied after them."""
+        gauge = self.gauges.get(quantity)
+        ids = [_scale_id(gauge, scale or gauge.scale)] if gauge else []
+        if quantity in self.models:
+            ids.append(self.models[quantity].calibrator.id)
+        elif isinstance(gauge, PidGauge) and gauge.subtracts_zero:
+            ids.append(LABEL)
+        return "+".join(ids)
+
     def zero_limit_ppb(self, gauge: Gauge) -> float:
-        return max(self._config.routines.zero_limit_ppb, 2 * gauge.detection_ppb)
+        return zero_limit_ppb(gauge.detection_ppb, self._config.routines.zero_limit_ppb)
 
     def measure(self, raw: dict[str, Segment], given: Mapping[str, int], end_s: float, time_ms: int) -> Block:
         """One row. `given` has each quantity's flags from routines and the calendar."""
@@ -142,7 +156,11 @@ class Meter:
             signals += outcome.signals
         values = [found[name][0] for name in self.units]
         errors = [math.hypot(self._errors[n][0], self._errors[n][1] * found[n][0]) for n in self.units]
-        signals += [found[name][0] for name in self.models]
+        signals += [found[name][0] for name in self._with_physical]
+        if pid := self.pid:  # it is the first quantity
+            zero = _learn_zero(pid, found, time_ms)
+            values[0], errors[0] = corrected(values[0], zero, *self._errors[VOC], subtract=pid.subtracts_zero)
+            signals += [zero.ppb] if pid.subtracts_zero else []
         numbers, count = np.array([values + errors + signals], np.float32), len(values)
         block = Block(
             self.layout,
@@ -186,8 +204,8 @@ class Meter:
             block.values[:, column], block.uncertainties[:, column] = value, uncertainty
             block.flags[:, column] = flags
 
-    def _calibrate(self, gauge: Gauge, sensor: Sensor) -> str:
-        """Put the sensor's zero and span in force, and give their id."""
+    def _calibrate(self, gauge: Gauge, sensor: Sensor) -> None:
+        """Put the sensor's zero and span in force."""
         name = gauge.quantity
         zero_mv = gauge.nominal.zero_mv if sensor.zero_mv is None else sensor.zero_mv
         gauge.scale = Scale(zero_mv, sensor.mv_per_ppb or gauge.nominal.mv_per_ppb)
@@ -195,6 +213,10 @@ class Meter:
         gauge.spanned = "span" not in sensor.needs and (
             sensor.mv_per_ppb is not None or gauge.sensitivity_stated
         )
+        if isinstance(gauge, PidGauge):
+            tracked = f"{gauge.basis} {sensor.serial or gauge.listed_serial} {zero_mv:.9g} {sensor.zeroed_by}"
+            if tracked != gauge.tracked:
+                gauge.tracked, gauge.tracker = tracked, ZeroTracker(gauge.detection_ppb)
         if sensor.needs:
             self._awaiting_gas.add(name)
         if sensor.needs or not gauge.zeroed:
@@ -204,10 +226,9 @@ class Meter:
         )
         share = self._config.routines.span_limit_percent / 100 if gauge.spanned else _UNSPANNED
         self._errors[name] = offset_ppb * gauge.factor, share
-        return scale_id(gauge, gauge.scale)
 
 
-def scale_id(gauge: Gauge, scale: Scale) -> str:
+def _scale_id(gauge: Gauge, scale: Scale) -> str:
     words = f"{gauge.basis} {scale.zero_mv:.9g} {scale.mv_per_ppb:.9g} {gauge.factor:.9g}"
     return hashlib.sha256(words.encode()).hexdigest()[:8]
 
@@ -217,9 +238,20 @@ def weather_of(raw: Mapping[str, Segment]) -> Weather:
     return Weather(*(math.nan if segment.flags & _UNUSABLE else segment.mean for segment in segments))
 
 
-def _stuck_test(signal: hardware.Signal) -> StuckDetector:
+def _learn_zero(pid: PidGauge, found: Mapping[str, tuple[float, int]], time_ms: int) -> Zero:
+    """`found` has each quantity's physical value and flags."""
+    ppb, flags = found[VOC]
+    weather = (found.get(name, (math.nan, 0)) for name in WEATHER)
+    temperature, humidity = (math.nan if marks & NOT_AIR else value for value, marks in weather)
+    return pid.tracker.update(time_ms / 1000, ppb / pid.factor, flags, temperature, humidity).times(
+        pid.factor
+    )
+
+
+def _stuck_test(signal: hardware.Signal, pid: PidGauge | None) -> StuckDetector:
     if signal.unit == MV:
-        return StuckDetector(HOUR_S / 2 if signal.resolution <= _FINE_MV else 6 * HOUR_S)
+        limit_s = HOUR_S / 2 if signal.resolution <= _FINE_MV else 6 * HOUR_S
+        return StuckDetector(limit_s, noiseless_limit_s=pid.resting_s if pid and signal.name == PID else 0.0)
     if signal.name in ("temperature", "humidity", "pressure"):
         return StuckDetector(2 * HOUR_S, resting=(100.0,) if signal.name == "humidity" else ())
     # Whole numbers, and a floor in calm or clean air.

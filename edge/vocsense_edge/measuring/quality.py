@@ -8,23 +8,43 @@ import numpy as np
 from msgspec import field
 from numpy.typing import ArrayLike
 
-from vocsense_core.times import HOUR_S
+from vocsense_core.times import DAY_S, HOUR_S
 from vocsense_hardware.clock import Floats
 
 _SPIKE_SIGMAS = 12.0
 
 
-class StuckDetector:
-    """Detects one value held for `limit_s`, unless it is in `resting`, such as zero wind."""
+def longest_rest_s(step: float) -> float:
+    """How long a healthy PID may stay on one code of a converter whose step is this many detection limits.
 
-    def __init__(self, limit_s: float, resting: tuple[float, ...] = ()) -> None:
-        self._limit_s, self._resting = limit_s, resting
+    A real one took up to 1.6 hours for each, and this is twice that.
+    """
+    return min(3.2 * HOUR_S * step, 7 * DAY_S)
+
+
+class StuckDetector:
+    """Detects one value held for `limit_s`, unless it is in `resting`, such as zero wind.
+
+    A signal whose noise does not span two codes of its converter may hold for `noiseless_limit_s`.
+    """
+
+    def __init__(
+        self, limit_s: float, resting: tuple[float, ...] = (), noiseless_limit_s: float = 0.0
+    ) -> None:
+        self._limit_s, self._noiseless_limit_s = limit_s, max(limit_s, noiseless_limit_s)
+        self._resting = resting
         self._value, self._same_s = math.nan, 0.0
+        self._noisy_s = self._seen_s = 0.0  # of about the last day, before the present value began
 
     def update(self, low: float, high: float, period_s: float) -> bool:
         same = low == high == self._value and low not in self._resting
+        if not same and not math.isnan(low):
+            kept = math.exp(-(self._same_s + period_s) / DAY_S)
+            self._noisy_s = kept * self._noisy_s + period_s * (low < high)
+            self._seen_s = kept * self._seen_s + self._same_s + period_s
         self._value, self._same_s = high, self._same_s + period_s if same else 0.0
-        return self._same_s >= self._limit_s
+        noisy = self._noisy_s > 0.8 * self._seen_s
+        return self._same_s >= (self._limit_s if noisy else self._noiseless_limit_s)
 
 
 def quantile(values: ArrayLike, share: float) -> float:
@@ -87,12 +107,14 @@ class BlindnessDetector:
     or is no more than white noise would give.
     """
 
-    QUIET_HOURS = 18  # longer than a still night
+    _QUIET_HOURS = 18  # a healthy PID's longest quiet spell in a month was 11 hours
     _HOURS_NEEDED, _HOURS_KEPT = 48, 14 * 24  # two nights show how calm the place gets
     _LEAST_MV, _MOST_NOISE_MV = 0.005, 0.25
 
-    def __init__(self, period_s: float, memory: VariabilityHistory) -> None:
+    def __init__(self, period_s: float, memory: VariabilityHistory, resting_s: float = 0.0) -> None:
+        """`resting_s` is how long the converter's steps alone can hide a live signal."""
         self.memory = memory
+        self._quiet_hours = max(self._QUIET_HOURS, resting_s / HOUR_S)
         self._per_minute = max(round(60 / period_s), 1)
         self._means: deque[float] = deque(
             maxlen=round(HOUR_S / period_s / self._per_minute) * self._per_minute
@@ -101,7 +123,7 @@ class BlindnessDetector:
 
     @property
     def blind(self) -> bool:
-        return self.memory.missed_gas or len(self.memory.quiet) >= self.QUIET_HOURS
+        return self.memory.missed_gas or len(self.memory.quiet) >= self._quiet_hours
 
     def missed_gas(self) -> None:
         """No response to gas: blind until the signal varies again, as the cylinder may have been empty."""

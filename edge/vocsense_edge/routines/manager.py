@@ -18,8 +18,8 @@ from vocsense_core.times import DAY_MS
 from vocsense_edge.config import BoxConfig
 from vocsense_edge.control import Finished, Replace, Request
 from vocsense_edge.journal import Journal
-from vocsense_edge.measuring.gauges import Gauge
-from vocsense_edge.measuring.meter import Meter, scale_id
+from vocsense_edge.measuring.gauges import Gauge, PidGauge
+from vocsense_edge.measuring.meter import Meter
 from vocsense_edge.measuring.sample_buffer import Segment
 from vocsense_edge.routines.gas_holds import GasHolds
 from vocsense_edge.routines.maintenance import Maintenance
@@ -78,7 +78,7 @@ class RoutineManager:
 
     def checks_due_ms(self) -> dict[str, int]:
         sensors = self._state.current.sensors
-        due = {name: self._due_ms(sensors[name]) for name in self._meter.gauges if name in sensors}
+        due = {name: self._due_ms(name, sensors[name]) for name in self._meter.gauges if name in sensors}
         return {name: due_ms for name, due_ms in due.items() if due_ms is not None}
 
     def after_period(self, end_s: float, flags: Mapping[str, int]) -> None:
@@ -120,6 +120,10 @@ class RoutineManager:
         percent = settings.check_limit_percent if request.kind == "check" else settings.span_limit_percent
         stable_s = settings.stable_s or max(60.0, 1.5 * gauge.t90_s)
         rules = Rules(zero_limit_ppb, percent / 100, stable_s, settings.patience_s, hold.ambient_mv)
+        if request.kind == "check" and isinstance(gauge, PidGauge) and gauge.subtracts_zero:
+            learnt = gauge.tracker.in_dry_gas()  # a check tests what the box reports
+            limit_ppb = math.hypot(zero_limit_ppb, learnt.uncertainty)
+            rules = rules._replace(learnt_zero_ppb=learnt.ppb, zero_limit_ppb=limit_ppb)
         self.procedure = Procedure(request, gauge, rules, self._journal.now())
         return self.procedure
 
@@ -169,7 +173,7 @@ class RoutineManager:
         note = f"New {command.part}. {command.note}".strip()
         record = self._routine_log.opened("replace", meter.quantity_of(name), command.technician, note)
         record = replace(record, sensor=command.serial or record.sensor)
-        sensors = self._state.current.sensors | {name: sensor}
+        sensors = self._state.current.sensors | {name: replace(sensor, zeroed_by=record.id)}
         retired = {
             target: model.calibrator.id
             for target, model in meter.models.items()
@@ -227,6 +231,7 @@ class RoutineManager:
                 sensor,
                 zero_mv=verdict.scale.zero_mv if "zero" in done else sensor.zero_mv,
                 mv_per_ppb=verdict.scale.mv_per_ppb if "span" in done else sensor.mv_per_ppb,
+                zeroed_by=self._record.id if "zero" in done else sensor.zeroed_by,
                 needs=tuple(need for need in sensor.needs if need not in done),
             )
         if verdict.outcome == "passed" and verdict.mv_per_ppb is not None:
@@ -234,21 +239,21 @@ class RoutineManager:
         elif verdict.outcome == "failed" and kind == "check":
             sensor = replace(sensor, checked=self._journal.timekeeper.instant(), check_failed=True)
         scale = verdict.scale or gauge.scale
-        model = self._meter.models.get(gauge.quantity)
         record = replace(
             self._routine_log.ended(self._record),
             outcome=verdict.outcome,
             points=verdict.points,
             zero_mv=scale.zero_mv,
             sensitivity_mv_per_ppb=verdict.mv_per_ppb,
-            calibration=scale_id(gauge, scale) + (f"+{model.calibrator.id}" if model else ""),
-            next_due_ms=self._due_ms(sensor),
+            calibration=self._meter.calibration_id(gauge.quantity, scale),
+            next_due_ms=self._due_ms(gauge.quantity, sensor),
             note=f"{verdict.note} {self._record.note}".strip(),
         )
         return record, sensor
 
-    def _due_ms(self, sensor: Sensor) -> int | None:
-        interval_ms = 0 if sensor.check_failed else round(self._settings.check_days * DAY_MS)
+    def _due_ms(self, quantity: str, sensor: Sensor) -> int | None:
+        days = self._settings.check_days or self._meter.gauges[quantity].check_days
+        interval_ms = 0 if sensor.check_failed else round(days * DAY_MS)
         return sensor.checked.time_ms + interval_ms if sensor.checked else None
 
 

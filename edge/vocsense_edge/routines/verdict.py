@@ -31,6 +31,7 @@ class Rules(NamedTuple):
     stable_s: float
     patience_s: float
     ambient_mv: float | None
+    learnt_zero_ppb: float = 0.0
 
     def limit(self, applied: float) -> float:
         return max(self.zero_limit_ppb, self.limit_share * applied)
@@ -45,7 +46,7 @@ class Verdict(NamedTuple):
 
 
 def judge(kind: str, plateaus: Sequence[Plateau], gauge: Gauge, rules: Rules) -> Verdict:
-    old = gauge.scale
+    old = gauge.scale._replace(zero_mv=gauge.scale.zero_mv + rules.learnt_zero_ppb * gauge.scale.mv_per_ppb)
     adjusts = kind != "check"
     zeros = [p for p in plateaus if p.applied == 0]
     upscale = [p for p in plateaus if p.applied > 0]

@@ -172,19 +172,33 @@ def rollback(folder: Path, quantity: str, boxes: tuple[str, ...], every: bool, w
 @click.argument("model", type=INPUT_FILE, required=False)
 @from_option(IN_SITE_ZONE, required=True)
 @to_option("[default: now]")
+@click.option("--zero", is_flag=True, help="Subtract the PID's learnt zero, with no MODEL.")
+@click.option("--pid", metavar="NAME", help="With --zero, the PID's model.  [default: as its span shows]")
 @click.option("--undo", metavar="QUANTITY", help="Go back to the values that the box sent.")
 @_force
 def recalibrate(
-    folder: Path, box: str, model: Path | None, start: str, end: str | None, undo: str | None, force: bool
+    folder: Path,
+    box: str,
+    model: Path | None,
+    start: str,
+    end: str | None,
+    zero: bool,
+    pid: str | None,
+    undo: str | None,
+    force: bool,
 ) -> None:
-    """Recompute a period from its raw signals under a new model. The originals stay."""
-    from vocsense_gateway.fleet import recalibration
+    """Recompute a period under a new model, or less the PID's learnt zero. The originals stay."""
+    from vocsense_gateway.fleet import recalibration, zeroing
 
-    if (model is None) == (undo is None):
-        raise click.UsageError("Give a MODEL, or --undo QUANTITY.")
+    if (model is not None) + zero + (undo is not None) != 1:
+        raise click.UsageError("Give a MODEL, or --zero, or --undo QUANTITY.")
+    if pid and not zero:
+        raise click.UsageError("--pid goes with --zero.")
     with opened(folder) as (site, store), progress("Recalibrating") as advance:
         period = parse_period(start, end, site.zone, store.now_ms())
-        if model is None:
+        if zero:
+            outcome, remark = zeroing.subtract_zero(site, store, box, pid, period, who(), advance)
+        elif model is None:
             outcome, remark = recalibration.undo_period(site, store, box, str(undo), period, who())
         else:
             calibrator = recalibration.read_calibrator(model, force)[1]

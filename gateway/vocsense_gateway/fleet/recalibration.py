@@ -44,7 +44,7 @@ def recalibrate_period(
     progress: Callable[[float], object] = float,
 ) -> tuple[str, str]:
     """What was done, and a note for the user that may be empty."""
-    start_ms, end_ms, text, note = _stored_part(site, store, box, *period)
+    start_ms, end_ms, text, note = stored_part(site, store, box, *period)
     _check_fit(store, box, calibrator, start_ms, end_ms)
     target, count = calibrator.card.target, 0
     store.audit.add(who, "recalibrate", box, f"{target} {text}, model {calibrator.id}")
@@ -58,7 +58,7 @@ def recalibrate_period(
 def undo_period(
     site: Site, store: Store, box: str, quantity: str, period: tuple[int, int], who: str
 ) -> tuple[str, str]:
-    start_ms, end_ms, text, note = _stored_part(site, store, box, *period)
+    start_ms, end_ms, text, note = stored_part(site, store, box, *period)
     with store.write():
         if not store.overlays.undo_recalibration(box, quantity, start_ms, end_ms):
             raise VocsenseError(f"{box} has no recalibrated {quantity} {text}.")
@@ -84,20 +84,23 @@ def target_of(layout: Layout, calibrator: Calibrator) -> Quantity:
     return next(quantity for quantity in layout.quantities if quantity.name == calibrator.card.target)
 
 
+def calibration_id(quantity: Quantity, label: str) -> str:
+    """The box's zero and span, and what the gateway applied after them."""
+    return f"{quantity.calibration.partition('+')[0]}+{label}"
+
+
 def overlay(store: Store, box: str, block: Block, calibrator: Calibrator, run: Applies, label: str) -> Block:
     """Store `run`'s values for `block`, and return the block as it now reads."""
     column = block.column(calibrator.card.target) or 0
-    zero_and_span = block.layout.quantities[column].calibration.partition("+")[0]
     values, uncertainties, flags = calibrate_block(block, calibrator.card, run)
-    store.overlays.recalibrate(
-        box, block, calibrator.card.target, f"{zero_and_span}+{label}", values, uncertainties, flags
-    )
+    calibration = calibration_id(block.layout.quantities[column], label)
+    store.overlays.recalibrate(box, block, calibrator.card.target, calibration, values, uncertainties, flags)
     changed = replace(block, values=block.values.copy(), flags=block.flags.copy())
     changed.values[:, column], changed.flags[:, column] = values, flags
     return changed
 
 
-def _stored_part(site: Site, store: Store, box: str, asked_ms: int, end_ms: int) -> tuple[int, int, str, str]:
+def stored_part(site: Site, store: Store, box: str, asked_ms: int, end_ms: int) -> tuple[int, int, str, str]:
     """The part of the period that has readings, that in words, and a note if retention has cut it."""
     first_ms, last_ms = store.readings.span(store.boxes.require(box)) or (0, 0)
     start_ms, end_ms = max(asked_ms, first_ms), min(end_ms, last_ms)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from vocsense_core.averaging import DIRECTION, SPEED
 from vocsense_core.flags import Use, barred_from
-from vocsense_core.readings import PEAK, PHYSICAL, Block
+from vocsense_core.readings import PHYSICAL, ZERO, Block
 from vocsense_core.times import DAY_MS, HOUR_MS, MINUTE_MS, hour_of
 from vocsense_core.units import MV, split_unit
 from vocsense_gateway.reports.downsampling import (
@@ -46,7 +46,7 @@ class Series:
     """A point covers `length` seconds from `time`. `flags` and `left_out` are masks of the bits in /api/site.
 
     `flags` are those of the readings counted, and `left_out` those of the rest, whose highest value is
-    `excluded`. `uncertainty` is a 95 % half-width. `physical` is the value before any model.
+    `excluded`. `uncertainty` is a 95 % half-width. `physical` is the value before any learnt `zero` or model.
     """
 
     box: str
@@ -68,6 +68,7 @@ class Series:
     flags: list[int]
     left_out: list[int]
     physical: Trace | None
+    zero: Trace | None
     raw: list[Trace]
 
 
@@ -103,7 +104,10 @@ def box_series(store: Store, box: str, quantity: str, since: int, until: int, po
         times = (thin.time_ms / 1000).tolist(), (thin.length_ms / 1000).tolist()
         return Trace(name, *split_unit(unit), *times, *map(numbers, (thin.mean, thin.minimum, thin.peak)))
 
-    physical = joined([_physical(store, units, block, quantity) for block in blocks])
+    def signal_trace(name: str) -> Trace | None:
+        every = joined([_signal(store, units, block, quantity, name) for block in blocks])
+        return trace(name, unit, every) if len(every.time_ms) else None
+
     thin = shown(found)
     return Series(
         box,
@@ -118,7 +122,8 @@ def box_series(store: Store, box: str, quantity: str, since: int, until: int, po
         **{name: numbers(getattr(thin, name)) for name in _NUMBERS},
         flags=thin.flags.tolist(),
         left_out=thin.left_out.tolist(),
-        physical=trace(PHYSICAL.format(quantity), unit, physical) if len(physical.time_ms) else None,
+        physical=signal_trace(PHYSICAL.format(quantity)),
+        zero=signal_trace(ZERO.format(quantity)),
         raw=[
             trace(name, MV, every)
             for name, every in _raw(store.means.raw_hours(box, first, until), blocks, quantity).items()
@@ -142,11 +147,7 @@ def _values(store: Store, units: dict[str, str], block: Block, quantity: str) ->
     ):
         return joined([])
     scale, offset, earned = conversion
-    flags, value, peak = (
-        block.flags[:, column] | earned,
-        block.values[:, column],
-        block.signal(PEAK.format(quantity)),
-    )
+    flags, value, peak = block.flags[:, column] | earned, block.values[:, column], block.peak(quantity)
     counted = flags & barred_from(Use.MEANS) == 0
     speed = _values(store, units, block, SPEED).mean if quantity == DIRECTION else ()
     return points_of(
@@ -162,8 +163,9 @@ def _values(store: Store, units: dict[str, str], block: Block, quantity: str) ->
     )
 
 
-def _physical(store: Store, units: dict[str, str], block: Block, quantity: str) -> Points:
-    column, signal = block.column(quantity), block.signal(PHYSICAL.format(quantity))
+def _signal(store: Store, units: dict[str, str], block: Block, quantity: str, name: str) -> Points:
+    """A signal that is in the quantity's unit."""
+    column, signal = block.column(quantity), block.signal(name)
     if column is None or signal is None:
         return joined([])
     scale, offset, _ = store.units.conversion(block.layout, block.layout.quantities[column], units) or (

@@ -10,7 +10,7 @@ import numpy as np
 
 from vocsense_core import averaging
 from vocsense_core.averaging import Spans
-from vocsense_core.readings import PEAK, Block
+from vocsense_core.readings import Block
 from vocsense_core.times import HOUR_MS, MINUTE_MS
 from vocsense_gateway.store.overlays import Overlay
 from vocsense_gateway.store.packing import compress_words, expand_words
@@ -99,12 +99,11 @@ def _spans(block: Block, ids: dict[str, dict[str, int]], conversions: Sequence[C
     source, target = [i for i, _ in usable], [names.index(q.name) for _, q in usable]
     scale, offset, earned = np.reshape([conversions[i] for i in source], (-1, 3)).T
     spans = averaging.empty(block.time_ms, len(names))
-    signals = {signal.name: i for i, signal in enumerate(layout.signals)}
     with np.errstate(invalid="ignore"):  # a box may send any bits, signalling NaNs too
         values, peaks = block.values[:, source] * scale + offset, spans.peak[:, target]
         for column, (_, quantity) in enumerate(usable):
-            if (i := signals.get(PEAK.format(quantity.name))) is not None:
-                peaks[:, column] = block.signals[:, i].astype(float) * scale[column] + offset[column]
+            if (peak := block.peak(quantity.name)) is not None:
+                peaks[:, column] = peak.astype(float) * scale[column] + offset[column]
         spans.uncertainty[:, target] = block.uncertainties[:, source] * scale
     spans.mean[:, target] = spans.minimum[:, target] = values
     spans.peak[:, target] = np.fmax(values, np.where(np.isfinite(peaks), peaks, np.nan))

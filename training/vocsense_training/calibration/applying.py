@@ -28,14 +28,17 @@ def load(path: Path) -> Calibrator:
 
 def apply_table(model: Calibrator, sensor: Table, reference: Reference | None = None) -> pd.DataFrame:
     """A row for each of the sensor's, in its order and at its offset from UTC."""
-    value, uncertainty, flags = calibrated(model, sensor, reference)
-    distinct, codes = np.unique(flags, return_inverse=True)
-    names = np.array([" ".join(flag_names(int(mask))) for mask in distinct], object)[codes]
-    times = sensor.frame["time"].dt.tz_convert(sensor.zone)
-    frame = pd.DataFrame({"time": times, "value": value, "uncertainty": uncertainty, "flags": names})
+    frame = result_table(sensor, *calibrated(model, sensor, reference))
     return with_gas_column(
         frame, model.card.target, columns.value_unit(model.card.target, model.card.unit, sensor) or ""
     )
+
+
+def result_table(sensor: Table, value: Floats, uncertainty: Floats, flags: Flags) -> pd.DataFrame:
+    distinct, codes = np.unique(flags, return_inverse=True)
+    names = np.array([" ".join(flag_names(int(mask))) for mask in distinct], object)[codes]
+    times = sensor.frame["time"].dt.tz_convert(sensor.zone)
+    return pd.DataFrame({"time": times, "value": value, "uncertainty": uncertainty, "flags": names})
 
 
 def calibrated(

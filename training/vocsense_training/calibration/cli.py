@@ -1,8 +1,9 @@
 """`vocsense calibrator`."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
@@ -20,10 +21,12 @@ from vocsense_core.commands import (
 )
 from vocsense_core.units import known_unit, split_unit
 
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
 
 @click.group(cls=LazyGroup, extra="training")
 def calibrator() -> None:
-    """Train, apply and inspect calibrators."""
+    """Train, apply and inspect calibrators, and learn a PID's zero."""
 
 
 def _units(_context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -47,6 +50,11 @@ def _seconds(_context: click.Context, _option: click.Parameter, minutes: float |
     return minutes and 60 * minutes
 
 
+def _unit_option(more: str = "") -> Callable[[_Command], _Command]:
+    text = f"The unit of a column whose header has none{more}."
+    return click.option("--unit", "units", multiple=True, metavar="NAME=UNIT", callback=_units, help=text)
+
+
 def _reference_options(command: Any) -> Any:
     options = [
         click.option("--reference", type=INPUT_FILE, help="The reference's table; it may be the sensor's."),
@@ -67,14 +75,7 @@ def _reference_options(command: Any) -> Any:
             callback=_seconds,
             help="Move the reference later by this much; -60 for stamps that mark an hour's end.",
         ),
-        click.option(
-            "--unit",
-            "units",
-            multiple=True,
-            metavar="NAME=UNIT",
-            callback=_units,
-            help="The unit of a column whose header has none; the name `reference` is the reference's.",
-        ),
+        _unit_option("; the name `reference` is the reference's"),
     ]
     return with_options(command, options)
 
@@ -163,6 +164,35 @@ def apply(
         rows = loader.sensor(sensor, station)
         reference = loader.truth(loaded.card.target) if loader.reference else None
         write_table(apply_table(loaded, rows, reference), output)
+
+
+@calibrator.command()
+@click.argument("sensor", type=INPUT_FILE)
+@click.option("-o", "--output", type=OUTPUT_FILE, required=True, help="The table of corrected values.")
+@click.option("--station", metavar="NAME", help="The box, in a table of several.")
+@click.option("--pid", default="minipid2-ppb", show_default=True, metavar="MODEL", help="As in box.toml.")
+@click.option(
+    "--uncorrected", is_flag=True, help="Leave the values as they are, and widen their uncertainty."
+)
+@_unit_option()
+@table_options
+def zero(
+    sensor: Path, output: Path, station: str | None, pid: str, uncorrected: bool, **reading: Any
+) -> None:
+    """Subtract a PID's learnt zero from each row of SENSOR: time, value, 95 % uncertainty, flags and zero.
+
+    SENSOR has `voc` from just after a zero and span, and `temperature` and `humidity` if there are any. No
+    value uses a later row.
+    """
+    from vocsense_analysis.tables import write_table
+    from vocsense_core.pid import spec_of
+    from vocsense_training.calibration.loader import TableLoader
+    from vocsense_training.calibration.zeroing import zero_table
+
+    spec = spec_of(pid)
+    with working("Learning the zero"):
+        rows = TableLoader(**reading).sensor(sensor, station)
+        write_table(zero_table(rows, spec, subtract=not uncorrected), output)
 
 
 @calibrator.command()

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from vocsense_analysis.tables import Table, TableOptions, column_name, read_series
 from vocsense_core.commands import note
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag, Use, barred_from
-from vocsense_core.units import like
+from vocsense_core.units import VOC, like
+from vocsense_core.zero import LABEL
 from vocsense_training.calibration.applying import calibrated, load
 from vocsense_training.calibration.data import columns
 from vocsense_training.calibration.data.columns import Reference
@@ -30,7 +32,14 @@ class TableLoader:
 
     def sensor(self, path: Path, station: str | None = None) -> Table:
         table = self._read(path, self.table.zone)
-        return _station(table, station, path) if station else table
+        table = _station(table, station, path) if station else table
+        ids = table.text.get(f"{VOC}_calibration", pd.Series(dtype=str)).dropna().unique()
+        if any(f"+{LABEL}" in one for one in ids):
+            raise VocsenseError(
+                f"The {VOC} of {path} has had its learnt zero subtracted, and physical values are needed: "
+                "export them with --raw."
+            )
+        return table
 
     def without_reference(self, truth: Reference, sensor: Table) -> Table:
         """The sensor's table without the reference's own column, where one file holds both."""

@@ -74,7 +74,8 @@ function valueTraces(series, x) {
     peak.some((top, i) => top > mean[i]) &&
       line(at, peak, translucent("ink", 0.4), 1, { name: "Peak", legendrank: 3 }),
     series.physical &&
-      meanLine(series.physical, x, translucent("good", 0.7), { name: "Before the model", legendrank: 4 }),
+      meanLine(series.physical, x, translucent("good", 0.7), { name: "Uncorrected", legendrank: 4 }),
+    series.zero && meanLine(series.zero, x, themeColour("warning"), { name: "Learnt zero", legendrank: 5 }),
     line(at, mean, themeColour("accent"), 1.8, value),
     excluded.some((one) => one != null) && {
       name: "Left out",
