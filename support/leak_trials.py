@@ -6,7 +6,7 @@ from scipy.spatial import Delaunay
 from support.simulated import plumes
 from vocsense_analysis.sources.baseline import correct
 from vocsense_analysis.sources.locator import SourceArea, locate, locate_recent
-from vocsense_analysis.sources.neighbours import compare, nearest
+from vocsense_analysis.sources.neighbours import compare, nearest, zero_error_of
 from vocsense_analysis.sources.series import each_minute
 from vocsense_core.times import HOUR_S
 
@@ -33,14 +33,16 @@ def _scored(area, source):
     return error, Delaunay(area.outline).find_simplex(source) >= 0, area.radius
 
 
-def drift(seed, loss=0.3):
+def drift(seed, regional_ppb=30, pids=True):
     """The day on which box 0 is first named (None if never), and the other boxes named on any day."""
-    means, places, direction = plumes.weeks(seed, loss)
+    means, places, direction = plumes.weeks(seed, regional_ppb=regional_ppb)
+    means, uncertainties = plumes.through_pids(seed, means) if pids else (means, 0 * means)
     found, blamed = None, set()
     for day in range(1, 15):
         so_far = means[: (28 + day) * 24]
         for box, others in enumerate(nearest(places)):
-            if finding := compare(so_far[:, box], so_far[:, others], direction[: len(so_far)]):
+            error = zero_error_of(so_far[:, box], uncertainties[: len(so_far), box])
+            if finding := compare(so_far[:, box], so_far[:, others], direction[: len(so_far)], error):
                 if box:
                     blamed.add(box)
                 elif found is None and finding.kind == "sensitivity" and finding.size < 1:

@@ -7,6 +7,8 @@ import numpy as np
 
 from support import leak_trials
 
+_DRIFT_CASES = (("steady zeros", 30, False), ("PIDs", 30, True), ("PIDs", 300, True))
+
 
 @click.command()
 @click.option("--sites", default=20, show_default=True)
@@ -35,16 +37,17 @@ def main(sites, first_seed):
     false = sum(bool(leak_trials.place(seed, 0) or leak_trials.place_young(seed, 0)) for seed in clean)
     show(f"No leak, but fog, traffic and regional air: a source in {false} of {len(clean)} runs", not false)
 
-    days, blamed = zip(*map(leak_trials.drift, seeds), strict=True)
-    days = [day for day in days if day]
-    show(
-        f"A 30 % loss of sensitivity: found within 14 days at {len(days)} of {sites}, "
-        f"median {np.median(days):.0f} days",
-        len(days) >= 0.9 * sites,
-    )
-    beside, others = sum(1 in boxes for boxes in blamed), sum(len(boxes - {1}) for boxes in blamed)
-    show(f"The box beside a real source: blamed at {beside} of {sites}", not beside)
-    show(f"Other sound boxes: {others} of {10 * sites} blamed on any day")
+    for case, regional_ppb, pids in _DRIFT_CASES:
+        days, blamed = zip(*(leak_trials.drift(seed, regional_ppb, pids) for seed in seeds), strict=True)
+        days = [day for day in days if day]
+        show(
+            f"A 30 % loss of sensitivity, {case} in {regional_ppb} ppb: found within 14 days at "
+            f"{len(days)} of {sites}" + (f", median {np.median(days):.0f} days" if days else ""),
+            len(days) >= 0.9 * sites,
+        )
+        beside, others = sum(1 in boxes for boxes in blamed), sum(len(boxes - {1}) for boxes in blamed)
+        show(f"  The box beside a real source: blamed at {beside} of {sites}", not beside)
+        show(f"  Other sound boxes: {others} of {10 * sites} blamed on any day")
 
     sys.exit(any(missed))
 

@@ -6,8 +6,11 @@ Sizes are in detection limits. That other models move in proportion is a guess.
 import math
 import random
 
+import numpy as np
+
 from vocsense_core.times import DAY_S, HOUR_S
 from vocsense_core.zero import dampness
+from vocsense_hardware.clock import Floats
 
 _PER_DEGREE, _AT_SATURATION = 2.1, -40.0
 _BETWEEN_UNITS = 0.25  # the deviation of both, as a share: a guess, as only one unit was recorded
@@ -46,3 +49,10 @@ class ZeroDrift:
     def _wandered(self, value: float, memories: float) -> float:
         kept = math.exp(-memories)
         return kept * value + math.sqrt(1 - kept * kept) * self._rng.gauss()
+
+
+def zero_since_first(seed: int, times_s: Floats, temperature: Floats, humidity: Floats) -> Floats:
+    """The zero of a PID that was zeroed at the first of these times."""
+    at = ZeroDrift(seed).at
+    levels = np.array(list(map(at, times_s.tolist(), temperature.tolist(), humidity.tolist())))
+    return levels - levels[:1]

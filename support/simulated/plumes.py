@@ -4,6 +4,7 @@ spreads, ground reflection and travel time: none of which the locator's own mode
 import numpy as np
 from scipy.signal import lfilter
 
+from support.simulated import pid_zero
 from vocsense_analysis.sources.series import Wind, from_minutes
 from vocsense_core.times import HOUR_S
 
@@ -80,12 +81,13 @@ def site(seed, hours=48, leak_hours=24, rows=from_minutes):
     vanes = wind.direction[::per_minute, None] + errors + random.normal(0, 5, (minutes, len(errors)))
     vanes = np.broadcast_to(vanes % 360, air.shape)
     time_s, speed = np.arange(minutes) * 60, wind.speed[::per_minute]
+    read, _ = pid_zero.reported(random, time_s, read)
     series = {f"box-{i}": rows(time_s, read[:, i], Wind(speed, vanes[:, i])) for i in range(BOXES)}
     return series, dict(zip(series, map(tuple, boxes), strict=True)), source
 
 
-def weeks(seed, loss=0.3, days_before=28, days_after=14):
-    """A fleet's hourly means, places and wind directions.
+def weeks(seed, loss=0.3, days_before=28, days_after=14, regional_ppb=30):
+    """A fleet's hourly means, places and wind directions, from sensors whose zeros are steady.
 
     Box 0 loses sensitivity after `days_before`, at once or over three days. Box 1 stands 30 to 80 m from a
     real source, which starts then, stops then, or runs throughout.
@@ -96,7 +98,7 @@ def weeks(seed, loss=0.3, days_before=28, days_after=14):
     speed = 3 * np.exp(0.3 * np.sin(2 * np.pi * day) + 0.4 * wander(random, hours, 12))
     direction = 100 * wander(random, hours, 30) + random.uniform(0, 360)
     # Still air raises both the region's VOC and a plume, which is what makes the two hard to tell apart.
-    regional = 30 * (3 / speed) ** 0.6 * np.exp(0.4 * wander(random, hours, 18))
+    regional = regional_ppb * (3 / speed) ** 0.6 * np.exp(0.4 * wander(random, hours, 18))
     air = regional[:, None] * np.exp(0.08 * wander(random, hours, 4, [BOXES]))
     side = random.uniform(0, 2 * np.pi)
     offset = boxes[1] + random.uniform(30, 80) * np.array([np.sin(side), np.cos(side)]) - boxes
@@ -108,3 +110,12 @@ def weeks(seed, loss=0.3, days_before=28, days_after=14):
     gain[:, 0] *= 1 - loss * np.clip((day - days_before) / random.choice([0.01, 3]), 0, 1)
     zero = random.normal(0, 8, BOXES) + 2 * wander(random, hours, 48, [BOXES])
     return air * gain + zero + random.normal(0, 1, air.shape), boxes, direction % 360
+
+
+def through_pids(seed, means):
+    """Hourly means and their uncertainties, as boxes with drifting PIDs would report this air."""
+    per_hour, hours = 12, len(means)
+    time_s = np.arange(hours * per_hour) * HOUR_S / per_hour
+    fine = np.transpose([np.interp(time_s, (np.arange(hours) + 0.5) * HOUR_S, box) for box in means.T])
+    reported = pid_zero.reported(np.random.default_rng([seed, 1]), time_s, fine)
+    return tuple(part.reshape(hours, per_hour, -1).mean(axis=1) for part in reported)

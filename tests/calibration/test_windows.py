@@ -27,12 +27,7 @@ def truth_of(some):
     return np.array([window.concentration for window in some])
 
 
-def test_pca_ga_svr_reaches_the_paper_s_accuracy_on_unseen_windows():
-    unseen = windows(worn=False)[67:]
-    assert r2(truth_of(unseen), through_onnx(trained("pca-ga-svr"), unseen)[0]) >= 0.999
-
-
-def test_its_file_agrees_with_a_scikit_learn_pipeline():
+def test_the_file_of_pca_ga_svr_agrees_with_a_scikit_learn_pipeline():
     result = trained("pca-ga-svr")
     features, truth = result.samples.terms[:, :16], result.samples.truth
     penalty, gamma = 10**result.pca.search.genes

@@ -11,9 +11,13 @@ from vocsense.demo.scene import DemoBox, Scene, box_config, table_of
 from vocsense.demo.tank_terminal import BOXES, PROJECTION, Terminal, outlines
 from vocsense_core import electrochemical
 from vocsense_core.averaging import DIRECTION, SPEED, direction_of, wind_vector
+from vocsense_core.pid import Pid
+from vocsense_core.terms import Floats
 from vocsense_core.times import HOUR_S
 from vocsense_core.units import MV, PPB, UG_M3, WEATHER_UNITS
+from vocsense_core.zero import ZeroTracker, corrected_rows
 from vocsense_hardware.surroundings import Surroundings
+from vocsense_hardware.zero_drift import zero_since_first
 from vocsense_training.calibration.colocation import train_colocation
 
 _HISTORY_HOURS = 21 * 24
@@ -64,7 +68,9 @@ def simulated_scene(now_s: float, hours: float | None) -> Scene:
 
 def _history(terminal: Terminal, end_s: int) -> pd.DataFrame:
     hours = end_s - HOUR_S * np.arange(_HISTORY_HOURS, 0, -1)
-    air = terminal.air((hours[:, None] + np.arange(150, HOUR_S, 300)).ravel())
+    times_s = (hours[:, None] + np.arange(150.0, HOUR_S, 300)).ravel()
+    air = terminal.air(times_s)
+    air["voc"] = np.transpose([_reported_voc(times_s, air, column) for column in range(len(BOXES))])
     by_hour = {key: values.reshape(len(hours), -1, len(BOXES)) for key, values in air.items()}
     means = {key: values.mean(axis=1) for key, values in by_hour.items()}
     means[DIRECTION] = direction_of(wind_vector(by_hour[DIRECTION], by_hour[SPEED]).sum(axis=1))
@@ -77,6 +83,13 @@ def _history(terminal: Terminal, end_s: int) -> pd.DataFrame:
     )
     frame.loc[frame["station"] != _MAST, list(_WIND)] = np.nan
     return frame
+
+
+def _reported_voc(times_s: Floats, air: dict[str, Floats], column: int) -> Floats:
+    """As a box gives it: with its PID's drift, less what it learns of that."""
+    weather = air["temperature"][:, column], air["humidity"][:, column]
+    physical = air["voc"][:, column] + zero_since_first(column, times_s, *weather)
+    return corrected_rows(ZeroTracker(Pid().spec.detection_ppb), times_s, physical, 0, weather)[0]
 
 
 def _cell_models(truth: pd.DataFrame) -> tuple[bytes, ...]:

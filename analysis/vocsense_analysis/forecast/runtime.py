@@ -24,6 +24,7 @@ from vocsense_analysis.forecast.intervals import (
 )
 from vocsense_analysis.forecast.origins import Origins
 from vocsense_analysis.forecast.weather import WeatherForecast
+from vocsense_analysis.noise import noise_floor
 from vocsense_core.errors import VocsenseError
 from vocsense_core.models import Model
 from vocsense_core.units import conversion
@@ -235,8 +236,9 @@ def concentration_channel(name: str, unit: str, values: Array) -> Channel:
     known = values[np.isfinite(values)].astype(float)
     positive = known[known > 0] if (known > 0).any() else np.ones(1)
     usual, high = np.quantile(positive, [0.5, 0.9])
-    offset = 0.25 * float(usual)
-    return Channel(name, unit, low=-float(high), offset=offset, centre=float(np.log(usual + offset)))
+    floor = noise_floor(known)
+    offset, low = max(0.25 * float(usual), floor), -max(float(high), 10 * floor)
+    return Channel(name, unit, low=low, offset=offset, centre=float(np.log(usual + offset)))
 
 
 def _silence_factor(silent_h: Array, horizons: tuple[int, ...]) -> Array:

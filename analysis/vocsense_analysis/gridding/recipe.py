@@ -22,6 +22,7 @@ from vocsense_analysis.gridding.interpolation import (
 )
 from vocsense_analysis.gridding.pooling import pooled
 from vocsense_analysis.gridding.variogram import Variogram
+from vocsense_analysis.noise import noise_floor
 from vocsense_analysis.projection import Floats
 
 METHODS = ("idw", "kriging", "median")  # a tie goes to the first
@@ -100,7 +101,7 @@ def choose(
     reported = np.isfinite(values).any(axis=0)
     points, values = pooled(points[reported], values[:, reported])
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
-    knee = float(np.median(sizes)) if sizes.size else 1.0
+    knee = max(float(np.median(sizes)), noise_floor(values)) if sizes.size else 1.0
     between, spacing = cdist(points, points), spacing_m(points, cell_m)
     shared = values[np.isfinite(values).sum(axis=1) > 1]
     squashed = np.arcsinh(shared / knee)

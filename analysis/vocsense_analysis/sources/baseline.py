@@ -1,7 +1,10 @@
 """A live baseline, detection limits and events. No row's result depends on a later row.
 
-The baseline follows the lowest mean of the last half hour, under a ceiling: the highest level that those
+The baseline follows the lower quartile of the last half hour, under a ceiling: the highest level that those
 lows held for 14 of the last 72 hours. A leak of 12 hours cannot lift that ceiling above clean air's values.
+
+A real PID's zero moves far more than its noise, so the detection limit allows for what the baseline misses:
+the zero's change within half an hour, and a rise past the ceiling by no more than its usual swing.
 """
 
 from dataclasses import dataclass
@@ -19,6 +22,7 @@ _YOUNG_HOURS = 36
 _CREEP_S = 3 * HOUR_S
 _EVENT_GAP_S = 900
 _STEP_TO_SD = 1 / 0.954  # the median size of a step between normal samples is 0.954 of their deviation
+_MEDIAN_TO_SD = 1.483
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,17 +50,24 @@ class Event:
 
 def correct(series: Series) -> Corrected:
     limit = detection_limit(series)
-    return Corrected(series, _baseline(series, limit), limit)
+    baseline, doubtful = _baseline(series, limit)
+    return Corrected(series, baseline, limit + doubtful)
 
 
 def detection_limit(series: Series) -> Floats:
-    """Three times the median standard deviation of the day up to each row (EPA SOP 4380-3)."""
+    """Three times the larger of two median deviations in the day up to each row.
+
+    One is of the row's minutes (EPA SOP 4380-3). The other is of the change over the baseline's half hour.
+    """
     steps = _STEP_TO_SD * np.abs(np.diff(series.value, prepend=np.nan))
     fine = series.step_s < HOUR_S
     limit = np.full(len(fine), np.nan)
     # An hourly row has no spread of its own, and its steps must not mix with the spread of minutes.
     for rows, spread in ((fine, series.spread), (~fine, steps)):
         limit[rows] = 3 * _trailing(series.time_s[rows], spread[rows], DAY_S).median().to_numpy()
+    time_s, value = series.time_s[fine], series.value[fine]
+    change = np.abs(value - value[time_s.searchsorted(time_s - _LOW_WINDOW_S)])
+    limit[fine] = np.maximum(limit[fine], 3 * _MEDIAN_TO_SD * _trailing(time_s, change, DAY_S).median())
     return limit
 
 
@@ -64,21 +75,24 @@ def _trailing(time_s: Times, values: Floats, span_s: int) -> "pd.api.typing.Roll
     return pd.Series(values, time_s.astype("datetime64[s]")).rolling(f"{span_s}s")
 
 
-def _baseline(series: Series, limit: Floats) -> Floats:
+def _baseline(series: Series, limit: Floats) -> tuple[Floats, Floats]:
+    """The baseline, and how much of the rise past its ceiling may be the zero's."""
     time_s = series.time_s
     if not len(time_s):
-        return np.empty(0)
+        return np.empty(0), np.empty(0)
     low = np.where(
         series.step_s < HOUR_S,
-        _trailing(time_s, series.value, _LOW_WINDOW_S).min(),
+        _trailing(time_s, series.value, _LOW_WINDOW_S).quantile(0.25, "lower"),
         _trailing(time_s, series.value, 6 * HOUR_S).min(),
     )
     hour = time_s // HOUR_S - time_s[0] // HOUR_S
     held, hours_known = _held(hour, low)
+    swing = np.maximum(held + _held(hour, -low)[0], 0)
     # A new box has no such history. Its ceiling creeps up from its lowest value by a limit in three hours.
     allowance = np.cumsum(np.nan_to_num(limit) * series.step_s / _CREEP_S)
     creep = np.minimum.accumulate(low - allowance) + allowance
-    return np.minimum(low, np.where(hours_known < _YOUNG_HOURS, np.fmax(held, creep), held))
+    baseline = np.minimum(low, np.where(hours_known < _YOUNG_HOURS, np.fmax(held, creep), held))
+    return baseline, np.minimum(low - baseline, swing)
 
 
 def _held(hour: Times, low: Floats) -> tuple[Floats, Times]:

@@ -25,6 +25,7 @@ _CLEAN = 0.9
 _MEMORY = 0.8
 _GAINED = 1.3
 _TIGHT = 0.2  # scatter about the line, as a share of the neighbours' swing
+_ZERO_ERRORS = 3  # a learnt zero takes up a gradual rise of about twice its uncertainty
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,9 +51,20 @@ def nearest(places: Floats, count: int = _NEIGHBOURS) -> NDArray[np.intp]:
     return np.take_along_axis(found, order, axis=1)[:, :-1]
 
 
-def compare(own: Floats, others: Floats, direction: Floats) -> Finding | None:
+def zero_error_of(means: Floats, uncertainties: Floats) -> float:
+    """The usual uncertainty of a box's lower hours, which is nearly all its zero's. 0 where none is stated."""
+    known = np.isfinite(means) & np.isfinite(uncertainties)
+    if not known.any():
+        return 0.0
+    return float(np.median(uncertainties[known][means[known] <= np.quantile(means[known], _LOWER_EDGE)]))
+
+
+def compare(own: Floats, others: Floats, direction: Floats, zero_error: float = 0.0) -> Finding | None:
     """Judge the last eleven days of `own` hourly means. `others` has a column a neighbour, `direction` is the
-    wind's, and NaN stands for missing in all three."""
+    wind's, and NaN stands for missing in all three.
+
+    `zero_error` is the uncertainty of a zero that moves. Swings that it could explain are no evidence.
+    """
     if others.shape[1] < _FEWEST_NEIGHBOURS:
         return None
     swings = others - row_quantiles(others.T, _LOWER_EDGE)  # each box has its own zero
@@ -66,7 +78,8 @@ def compare(own: Floats, others: Floats, direction: Floats) -> Finding | None:
     earlier = ~recent & (np.arange(len(own)) < 3 * _RECENT_HOURS)
     sectors = np.where(np.isfinite(direction), direction % 360 // 30, -1).astype(np.intp)[known]
     lines = [_clean_line(shared[hours], own[hours], sectors[hours]) for hours in (earlier, recent)]
-    return _missed(own[recent], swings[recent]) or _drifted(*lines)
+    lines = [line if line and line.swing >= _ZERO_ERRORS * zero_error else None for line in lines]
+    return _missed(own[recent], swings[recent], zero_error) or _drifted(*lines)
 
 
 def _weights(shared: Floats) -> Floats:
@@ -75,11 +88,11 @@ def _weights(shared: Floats) -> Floats:
     return 1 / (np.maximum(shared - low, 0) + (high - low) / 2 + 1e-9)
 
 
-def _missed(own: Floats, swings: Floats) -> Finding | None:
+def _missed(own: Floats, swings: Floats, zero_error: float) -> Finding | None:
     """An event is a run of hours in which three quarters of the neighbours stand well above their usual."""
     shared = row_quantiles(swings - row_quantiles(swings.T, 0.5), 0.25)
     noise = np.nanmedian(np.abs(np.diff(swings, axis=0)))
-    hours = np.flatnonzero(shared > 4 * noise)
+    hours = np.flatnonzero(shared > max(4 * noise, _ZERO_ERRORS * zero_error))
     runs = np.split(hours, np.flatnonzero(np.diff(hours) > 2) + 1) if len(hours) else []
     rise = own - np.quantile(own, _LOWER_EDGE)
     missed = sum(rise[run].mean() < 0.25 * shared[run].mean() for run in runs)

@@ -76,6 +76,9 @@ def score_day(
         truth = happened[[index.get(place, -1) for place in forecast.places]][
             :, origin + horizons[due] - start
         ]
+        truth = np.maximum(
+            truth, 0
+        )  # as in a backtest: clean air reads either side of 0, and forecasts do not
         miss = np.abs(forecast.value[:, due] - truth)
         covered = (forecast.lower90[:, due] <= truth) & (truth <= forecast.upper90[:, due])
         terms = [np.ones_like(miss), miss, miss**2, np.abs(forecast.last_measured[:, None] - truth), covered]

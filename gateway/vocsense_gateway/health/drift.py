@@ -10,7 +10,7 @@ from vocsense_core.flags import Flag, Use, barred_from
 from vocsense_core.records import Routine
 from vocsense_core.spelling import amount
 from vocsense_core.times import DAY_MS, HOUR_MS, hour_of
-from vocsense_core.units import WEATHER_UNITS
+from vocsense_core.units import VOC, WEATHER_UNITS
 from vocsense_gateway.config.alarms import AlarmSettings
 from vocsense_gateway.store.neighbours import reporting, wide, wind_sensors
 from vocsense_gateway.store.store import Store
@@ -66,13 +66,17 @@ def _findings(
     for at in range(0, len(boxes), _AT_ONCE):
         some = range(at, min(at + _AT_ONCE, len(boxes)))
         read = sorted({boxes[i] for i in (*some, *around[some].ravel())})
-        means = wide(store.means.hours(start_ms, end_ms, [quantity], read), quantity, _BARRED)
-        means = means.reindex(index=hours, columns=read)
+        rows = store.means.hours(start_ms, end_ms, [quantity], read)
+        means, uncertainties = (
+            wide(rows, quantity, _BARRED, column).reindex(index=hours, columns=read)
+            for column in ("mean", "uncertainty")
+        )
         masts = {vanes[boxes[i]] for i in some if boxes[i] in vanes}
         winds = store.means.hourly("wind_direction", start_ms, end_ms, boxes=masts)
         for i in some:
             own = np.where(hours >= since_ms[boxes[i]], means[boxes[i]], np.nan)
             direction = winds.reindex(columns=[vanes.get(boxes[i])]).to_numpy(float)[:, 0]
             others = means[[boxes[j] for j in around[i]]].to_numpy(float)
-            if finding := neighbours.compare(own, others, direction):
+            error = neighbours.zero_error_of(own, uncertainties[boxes[i]].to_numpy(float))
+            if finding := neighbours.compare(own, others, direction, error if quantity == VOC else 0.0):
                 yield boxes[i], finding
