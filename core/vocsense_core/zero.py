@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from vocsense_core.flags import AT_LEAST, Use, barred_from
 from vocsense_core.terms import Floats
 from vocsense_core.times import DAY_S, HOUR_S
-from vocsense_core.zero_filter import MOST_DRIFT, FilterState, ZeroFilter
+from vocsense_core.zero_filter import FilterState, Prior, ZeroFilter
 
 # What a zero and a span may be out by, unless a box's routines are set otherwise.
 ZERO_LIMIT_PPB, SPAN_LIMIT_PERCENT = 10.0, 10.0
@@ -30,12 +30,13 @@ _STEP_S = 300
 _LONGEST_GAP_S = 7 * DAY_S  # a longer one may be the clock being set
 _WEATHER_LAG_S, _CELL_LAG_S = 600.0, HOUR_S
 _WEATHER_HOLDS_S = 1800.0
-# In detection limits. A healthy PID's zero spanned 160 in a month, of which 70 was drift.
-_PLAUSIBLE_DRIFT, _PLAUSIBLE_ZERO = (-2 * MOST_DRIFT, 0.9 * MOST_DRIFT), 300.0
-# Prior deviations in detection limits. All means are 0, so no sign or size is taken from another sensor.
-# Drift; a °C; 100 % of humidity; saturation; a °C that the cell lags by; the daily sine and cosine.
-_WEATHER_PRIORS, _WEATHER_SPREAD = (10.0, 2.0, 15.0, 25.0, 2.0, 6.0, 6.0), 8.0
-_CLOCK_PRIORS, _CLOCK_SPREAD = (10.0, 15.0, 15.0), 15.0
+# Sizes from here on are in detection limits.
+_PLAUSIBLE_ZERO = 300.0  # a healthy PID's zero spanned 160 in a month
+_LOWEST = -2000.0  # below the electrical zero of any PID, so a code for a missing value
+# Every coefficient starts at 0, so no sign is taken from another sensor. The terms are:
+# drift; a °C; 100 % of humidity; saturation; a °C that the cell lags by; the daily sine and cosine.
+_WITH_WEATHER = Prior((10.0, 2.0, 15.0, 25.0, 2.0, 6.0, 6.0), spread=8.0, most_drift=100.0)
+_WITHOUT_WEATHER = Prior((10.0, 15.0, 15.0), spread=15.0, most_drift=150.0)  # its drift holds the seasons
 
 
 class Zero(NamedTuple):
@@ -88,8 +89,8 @@ class ZeroTracker:
         self.detection_ppb = detection_ppb
         state = state or ZeroState(math.nan, math.nan, _Weather(), None, None)
         self._first_s, self._last_s, self._weather = state.first_s, state.last_s, state.weather
-        self._with_weather = _Model(ZeroFilter(_WEATHER_PRIORS, _WEATHER_SPREAD, state.with_weather), [], [])
-        self._without = _Model(ZeroFilter(_CLOCK_PRIORS, _CLOCK_SPREAD, state.without_weather), [], [])
+        self._with_weather = _Model(ZeroFilter(_WITH_WEATHER, state.with_weather), [], [])
+        self._without = _Model(ZeroFilter(_WITHOUT_WEATHER, state.without_weather), [], [])
         self._opened_s, self._span_s = self._last_s, float(_STEP_S)
         self._in_force, self._drifted = self._without, state.drifted
 
@@ -123,11 +124,11 @@ class ZeroTracker:
             self._open_step(time_s)
         has_weather = abs(time_s - self._weather.measured_s) <= _WEATHER_HOLDS_S
         self._in_force = self._with_weather if has_weather else self._without
-        if math.isfinite(ppb) and not flags & NOT_AIR:
+        if _LOWEST < ppb / self.detection_ppb < math.inf and not flags & NOT_AIR:
             for model in models if has_weather else models[1:]:
                 model.excesses.append(ppb / self.detection_ppb - model.filter.level(model.terms))
         model = self._in_force
-        self._drifted |= not _PLAUSIBLE_DRIFT[0] < model.filter.drift < _PLAUSIBLE_DRIFT[1]
+        self._drifted |= model.filter.drifted
         return Zero(model.filter.level(model.terms), 2 * model.deviation).times(self.detection_ppb)
 
     def in_dry_gas(self) -> Zero:

@@ -10,6 +10,7 @@ Sizes are in the sensor's detection limits, which are ppb for a ppb-range PID.
 import math
 from collections.abc import Sequence
 from operator import mul
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -17,8 +18,6 @@ from msgspec import field
 from numpy.typing import NDArray
 
 from vocsense_core.times import DAY_S, HOUR_S
-
-MOST_DRIFT = 100.0  # no more is learnt upwards, so a leak that grows over weeks shows in the end
 
 _DRIFT_A_DAY = 5.0  # standard deviation of its random walk
 _CHANGE_A_DAY = 0.05  # of a coefficient's prior deviation
@@ -28,6 +27,12 @@ _PRIOR_DAYS, _SPREAD_DAYS = 0.5, 3.0  # the weight of the first guess of the spr
 _STEP_SIGMAS, _MOST_STEP = 4.0, 35.0  # above the prediction
 _RISE_SIGMAS, _MOST_RISE = 2.5, 50.0  # above the lasting terms
 _GAS_MEMORY_S, _LONGEST_WAIT_S = HOUR_S, 12 * HOUR_S
+
+
+class Prior(NamedTuple):
+    terms: tuple[float, ...]  # the standard deviations of the lasting terms' coefficients
+    spread: float  # and of the excursion
+    most_drift: float  # no more is learnt upwards, so a leak that grows over weeks shows in the end
 
 
 class FilterState(msgspec.Struct):
@@ -42,11 +47,10 @@ class FilterState(msgspec.Struct):
 
 
 class ZeroFilter:
-    """`priors` are the lasting terms' standard deviations, and `spread` is the excursion's."""
-
-    def __init__(self, priors: Sequence[float], spread: float, state: FilterState | None = None) -> None:
+    def __init__(self, prior: Prior, state: FilterState | None = None) -> None:
+        priors, spread, self._most_drift = prior
         size = len(priors) + 1
-        change = [_DRIFT_A_DAY, *(_CHANGE_A_DAY * prior for prior in priors[1:]), 0.0]
+        change = [_DRIFT_A_DAY, *(_CHANGE_A_DAY * one for one in priors[1:]), 0.0]
         self._change_a_day = np.diag(np.square(change))
         if state is None or (len(state.mean), len(state.covariance)) != (size, size * size):
             covariance = np.diag(np.square([*priors, 0.0])).ravel().tolist()
@@ -62,8 +66,9 @@ class ZeroFilter:
         return FilterState(self._mean, covariance, self._spread, self._days, self._gas, self._wait_s)
 
     @property
-    def drift(self) -> float:
-        return self._mean[0]
+    def drifted(self) -> bool:
+        """Whether the drift has all but reached its limit, or has fallen twice as far."""
+        return not -2 < self._mean[0] / self._most_drift < 0.9
 
     def level(self, terms: Sequence[float]) -> float:
         return math.fsum(map(mul, terms, self._mean)) + self._mean[-1]
@@ -104,7 +109,7 @@ class ZeroFilter:
             variance += surplus
         gain = covariance @ row / variance
         self._mean = (self._mean + gain * excess).tolist()
-        self._mean[0] = min(self._mean[0], MOST_DRIFT)
+        self._mean[0] = min(self._mean[0], self._most_drift)
         self._covariance = covariance - np.outer(gain, gain) * variance
         self._learn_spread(span_s / DAY_S)
 

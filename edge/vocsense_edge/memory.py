@@ -19,7 +19,8 @@ class Memory(msgspec.Struct, kw_only=True):
     format: int = field(name="format", default=FORMAT)
     variability: VariabilityHistory = field(name="liveliness", default_factory=VariabilityHistory)
     models: dict[str, bytes] = field(name="models", default_factory=dict)  # quantity: its run's snapshot
-    zeros: dict[str, ZeroState] = field(name="zeros", default_factory=dict)  # by the zero it started from
+    # The PID's learnt zero, under the name of the zero that it started from.
+    zeros: dict[str, ZeroState] = field(name="zeros", default_factory=dict)
 
 
 def read_memory(path: Path) -> Memory:

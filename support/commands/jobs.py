@@ -89,6 +89,7 @@ JOBS = [
     Job("gateway audit site -o new.csv"),
     Job("gateway set-aside site"),
     Job(f"gateway recalibrate site {WATCHED} voc.onnx {_PERIOD}"),
+    Job(f"gateway recalibrate site {WATCHED} --zero {_PERIOD}", "--zero"),
     Job(f"gateway flag site {WATCHED} {_PERIOD} --suspect --reason Benchmark"),
     Job(f"gateway move site {WATCHED} --latitude 51.92 --longitude 4.33 --since {{first}}"),
     Job(f"gateway follow site {WATCHED} voc.onnx --reference box-001"),
@@ -119,6 +120,7 @@ JOBS = [
         "--reference-model",
         grows=False,
     ),
+    Job("calibrator zero voc.csv -o new.csv"),
     Job("calibrator show no2.onnx", grows=False),
     Job("calibrator units no2.onnx --defaults -o new.onnx", grows=False),
     # Each band of horizons takes the same effort, so one stands for all four.

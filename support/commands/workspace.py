@@ -20,6 +20,7 @@ from support.simulated.large_site import LargeSite
 from support.simulated.network import tables, town
 from support.simulated.panels import simulated
 from support.simulated.pid_windows import SETUP, humid_windows
+from support.simulated.pid_zero import logged_table
 from vocsense.cli import main
 from vocsense_analysis.outlines import collection, feature
 from vocsense_analysis.tables import write_table
@@ -130,6 +131,8 @@ class Workspace:
             case "pid.csv":
                 times = pd.date_range("2025-01-01", periods=360, freq="10s", tz="UTC")
                 write_table(pd.DataFrame({"time": times, "pid_mv": 66 + np.sin(np.arange(360))}), path)
+            case "voc.csv":
+                write_table(logged_table(self.size.colocation_days, _SEED), path)
             case "panel.csv":
                 write_table(simulated(self.size.regions, 20, _SEED), path)
             case "scenarios.toml":

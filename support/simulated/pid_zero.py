@@ -1,6 +1,7 @@
-"""Simulated concentrations as boxes report them: with the emulated PID's drift, less what they learn of it."""
+"""Simulated concentrations as boxes report them: with the emulated PID's drift, less the learnt zero."""
 
 import numpy as np
+import pandas as pd
 
 from vocsense_core.times import DAY_S, HOUR_S
 from vocsense_core.zero import ZeroTracker, corrected_rows
@@ -15,6 +16,19 @@ def _weather(random, time_s):
     )
     sun = -np.cos(2 * np.pi * (time_s / DAY_S - 0.1))
     return 10 + 6 * sun + 4 * front, np.clip(68 - 16 * sun + 12 * moisture, 15, 99)
+
+
+def logged(days, seed, step_s=60):
+    """Times, ppb, temperature and humidity of a PID in clean air that was zeroed at the start."""
+    random, time_s = np.random.default_rng(seed), 1.75e9 // DAY_S * DAY_S + np.arange(0, days * DAY_S, step_s)
+    air = _weather(random, time_s)
+    return time_s, zero_since_first(seed, time_s, *air) + random.normal(0, 0.5, len(time_s)), *air
+
+
+def logged_table(days, seed):
+    time_s, *columns = logged(days, seed)
+    named = dict(zip(["voc (ppb)", "temperature (°C)", "humidity (%)"], np.round(columns, 2), strict=True))
+    return pd.DataFrame({"time": pd.to_datetime(time_s, unit="s", utc=True), **named})
 
 
 def reported(random, time_s, ppb):

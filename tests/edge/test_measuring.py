@@ -16,17 +16,19 @@ FLAT_OUT = {"device_period_s": 10, "step_s": 10}
 
 
 def test_a_reading_has_the_air_its_evidence_and_a_round_time(tmp_path):
-    air = still(500, temperature=30, humidity=70)
+    air = still(500, temperature=30, humidity=70, pid_drift=0)
     got = delivered(run(box(tmp_path, air, cells=True, start_s=START + 3), 117))
     times, voc, flags = got.series("voc")
     assert times.tolist() == list(range(START, START + 120, 10))
     assert voc == pytest.approx(500, abs=3) and not flags.any()
-    assert got.series("pid_mv")[1][-1] == pytest.approx(65 + 15 * 0.99 * math.exp(-0.07 * 2.97), abs=0.1)
+    assert got.series("pid_mv")[1][-1] == pytest.approx(
+        65 + 15 * 0.99 * 0.967 * math.exp(-0.07 * 2.97), abs=0.1
+    )
     assert got.series("no2")[1].mean() == pytest.approx(20, abs=1.5)
     assert got.series("o3")[1].mean() == pytest.approx(30, abs=2)
     assert set(got.series("o3")[2]) == {Flag.UNCALIBRATED}
     means = got.series("voc_f_mean")[1]  # before humidity is allowed for, and only of whole windows
-    assert np.isnan(means[:5]).all() and means[5:] == pytest.approx(402, abs=3)
+    assert np.isnan(means[:5]).all() and means[5:] == pytest.approx(389, abs=3)
     [layout] = got.of(Layout)
     assert layout.simulated and layout.sampling["samples"] == 6000
 

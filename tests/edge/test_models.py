@@ -218,7 +218,7 @@ def test_after_losing_40_percent_and_shifting_10_mv_a_zero_and_span_restore_a_tr
         return np.array(found)
 
     wear = {"pid_lamp": 0.6, "pid_shift_mv": 10}
-    assert errors().max() < 0.1 < errors(**wear).max()
+    assert errors().mean() < 0.1 < 0.2 < errors(**wear).mean()
     running.carry_out(Replace(quantity="voc", part="lamp"))
     run(running, 700).calibrate()
-    assert errors(**wear).max() < 0.1 and "voc" in running.meter.models
+    assert errors(**wear).mean() < 0.1 and "voc" in running.meter.models

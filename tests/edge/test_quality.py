@@ -77,3 +77,10 @@ def test_stuck_needs_one_value_throughout_and_spares_resting_values():
     ranges = [(5, 5)] * 5 + [(5, 6), (6, 6)]
     assert [stuck.update(*pair, 10) for pair in ranges] == [False] * 3 + [True] * 2 + [False] * 2
     assert not any(calm.update(0.0, 0.0, 10) for _ in range(9))
+
+
+@pytest.mark.parametrize(("noise", "periods"), [(1, 3), (0, 30)])
+def test_a_signal_without_noise_may_rest_for_longer(noise, periods):
+    stuck = StuckDetector(30, noiseless_limit_s=300)
+    assert not any(stuck.update(code, code + noise, 10) for code in range(20))
+    assert [stuck.update(50, 50, 10) for _ in range(40)].index(True) == periods

@@ -45,7 +45,7 @@ def test_zero_and_span_find_the_sensors_true_constants_and_record_everything(tmp
         "2099-01-01",
         "P1",
     )
-    assert span.next_due_ms == span.end_ms + 90 * 86_400_000 and span.end_ms - span.start_ms >= 180_000
+    assert span.next_due_ms == span.end_ms + 60 * 86_400_000 and span.end_ms - span.start_ms >= 180_000
     got = delivered(run(power_cut(running), 300))
     assert got.of(Routine) == [zero, span]
     assert got.of(Layout)[-1].quantities[0].calibration == span.calibration != zero.calibration
@@ -79,7 +79,7 @@ def test_a_rise_in_the_air_during_a_routine_counts_soon_after_it(tmp_path):
 
 @pytest.mark.parametrize(("ppb", "fading_s"), [(1000, 500), (10_000, 120)])
 def test_gas_that_seeps_out_of_a_cap_is_not_taken_for_the_air(tmp_path, ppb, fading_s):
-    running = run(box(tmp_path, rate_hz=10), 60)
+    running = run(box(tmp_path, still(pid_drift=0), rate_hz=10), 60)
     running.perform(request("check", ppb))
     for second in range(0, 1790, 10):
         running.gas = {"voc": 40 + ppb * math.exp(-second / fading_s)}

@@ -48,7 +48,11 @@ def test_a_memory_without_a_format_number_is_written_back_with_the_same_keys(tmp
     path = tmp_path / "memory.msgpack"
     path.write_bytes(data)
     write_memory(path, read_memory(path))
-    assert msgspec.msgpack.decode(path.read_bytes()) == {"format": 1, **msgspec.msgpack.decode(data)}
+    assert msgspec.msgpack.decode(path.read_bytes()) == {
+        "format": 1,
+        "zeros": {},
+        **msgspec.msgpack.decode(data),
+    }
 
 
 def test_a_released_run_carries_on_from_its_snapshot():

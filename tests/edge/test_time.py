@@ -52,7 +52,7 @@ def test_a_check_made_before_the_sync_is_not_overdue_after_it(tmp_path):
     running.clock.synchronised, running.clock.error_s = True, 0
     due_ms = delivered(run(running, 300)).of(Health)[-1].checks_due_ms["voc"]
     assert not routine.clock_trusted
-    assert due_ms == routine.end_uptime_ms + 90 * 86_400_000
+    assert due_ms == routine.end_uptime_ms + 60 * 86_400_000
 
 
 def in_maintenance(running):

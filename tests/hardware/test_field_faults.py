@@ -280,8 +280,8 @@ def test_fault_27_a_fault_voltage_is_not_clean_air(model, mv, cause):
 
 def test_fault_28_a_damp_night_is_flagged_and_not_corrected_away():
     pid = Pid()
-    for humidity, flags, reads in [(85, 0, 0), (99, Flag.NEAR_CONDENSATION, 590)]:
-        air = {"temperature": 10, "humidity": humidity, "pid_dirt_mv": 20}
+    for humidity, flags, reads in [(85, 0, 0), (99, Flag.NEAR_CONDENSATION, 570)]:
+        air = {"temperature": 10, "humidity": humidity, "pid_dirt_mv": 20, "pid_drift": 0}
         samples = Bench(TABLES["ads1115"], air=air).run(10)["pid_mv"].values
         assert pid.flags(samples, 10, humidity, pid.zero, pid.sensitivity) == flags
         ppb = pid.equivalents(samples.mean(), pid.zero, pid.sensitivity) / pid.response(10, humidity)

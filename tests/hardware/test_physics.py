@@ -29,9 +29,19 @@ def test_humidity_quenches_as_in_the_manual(model, percents):
 
 def test_temperature_and_missing_weather():
     pid = Pid()
-    assert [pid.response(celsius, 0) for celsius in (-30, 5, 20, 60)] == pytest.approx([1.12, 1.045, 1, 0.94])
+    for celsius, graph in {-30: 1.12, 0: 1.06, 5: 1.045, 20: 1, 60: 0.94}.items():
+        assert pid.response(celsius, 0) == pytest.approx(graph * 293.15 / (273.15 + celsius))
     assert pid.response(math.nan, math.nan) == 1
     assert pid.flags(np.full(9, 70.0), 20, math.nan, 65, 0.03) == Flag.MISSING_INPUT
+
+
+@pytest.mark.parametrize(
+    ("model", "celsius", "flags"),
+    [("hs", -1, Flag.OUTSIDE_DOMAIN), ("hs", 41, Flag.OUTSIDE_DOMAIN), ("hs", 39, 0), ("ppb", -30, 0)],
+)
+def test_a_pid_beyond_its_rated_temperatures_is_flagged(model, celsius, flags):
+    pid = Pid(model=f"minipid2-{model}")
+    assert pid.flags(np.full(9, pid.zero), celsius, 50, pid.zero, pid.sensitivity) == flags
 
 
 @given(st.sampled_from(list(MODELS)), st.floats(0.001, 1), st.floats(-20, 50), st.floats(0, 95))

@@ -126,3 +126,7 @@ def test_a_wide_plume_is_placed_from_twenty_minutes():
         boxes[name] = correct(each_minute(60 * minutes, plume + random.normal(20, 1, 80), wind)).since(3600)
     area = locate(boxes, places)
     assert np.hypot(area.east + 150, area.north - 50) < min(100, area.radius)
+
+
+def test_sound_pids_are_not_blamed_for_their_zeros():
+    assert leak_trials.drift(0) == (None, set())

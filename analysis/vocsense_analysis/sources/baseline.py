@@ -55,9 +55,10 @@ def correct(series: Series) -> Corrected:
 
 
 def detection_limit(series: Series) -> Floats:
-    """Three times the larger of two median deviations in the day up to each row.
+    """Three times the larger of two median deviations of a day up to each row.
 
-    One is of the row's minutes (EPA SOP 4380-3). The other is of the change over the baseline's half hour.
+    One is of the row's minutes (EPA SOP 4380-3). The other is of the change over the baseline's half hour,
+    on the calmest of the last three days, as a plume that comes and goes would raise it.
     """
     steps = _STEP_TO_SD * np.abs(np.diff(series.value, prepend=np.nan))
     fine = series.step_s < HOUR_S
@@ -67,7 +68,11 @@ def detection_limit(series: Series) -> Floats:
         limit[rows] = 3 * _trailing(series.time_s[rows], spread[rows], DAY_S).median().to_numpy()
     time_s, value = series.time_s[fine], series.value[fine]
     change = np.abs(value - value[time_s.searchsorted(time_s - _LOW_WINDOW_S)])
-    limit[fine] = np.maximum(limit[fine], 3 * _MEDIAN_TO_SD * _trailing(time_s, change, DAY_S).median())
+    day = _trailing(time_s, change, DAY_S)
+    usual = day.median().to_numpy()
+    known = np.where(time_s - time_s[:1] >= DAY_S / 4, usual, np.nan)
+    calmest = np.fmin(usual, _trailing(time_s, known, HISTORY_S).min().to_numpy())
+    limit[fine] = np.maximum(limit[fine], 3 * _MEDIAN_TO_SD * calmest)
     return limit
 
 
@@ -87,7 +92,10 @@ def _baseline(series: Series, limit: Floats) -> tuple[Floats, Floats]:
     )
     hour = time_s // HOUR_S - time_s[0] // HOUR_S
     held, hours_known = _held(hour, low)
-    swing = np.maximum(held + _held(hour, -low)[0], 0)
+    # Judged from the lower half too, which a long leak leaves alone.
+    lows = _trailing(time_s, low, HISTORY_S)
+    lower_half = (lows.median() - lows.quantile(_HELD_HOURS * HOUR_S / HISTORY_S)).to_numpy()
+    swing = np.clip(held + _held(hour, -low)[0], 0, 2 * lower_half)
     # A new box has no such history. Its ceiling creeps up from its lowest value by a limit in three hours.
     allowance = np.cumsum(np.nan_to_num(limit) * series.step_s / _CREEP_S)
     creep = np.minimum.accumulate(low - allowance) + allowance

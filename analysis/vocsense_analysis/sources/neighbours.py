@@ -52,7 +52,7 @@ def nearest(places: Floats, count: int = _NEIGHBOURS) -> NDArray[np.intp]:
 
 
 def zero_error_of(means: Floats, uncertainties: Floats) -> float:
-    """The usual uncertainty of a box's lower hours, which is nearly all its zero's. 0 where none is stated."""
+    """The usual uncertainty of a box's lower hours, which is nearly all its zero's. 0 if none is stated."""
     known = np.isfinite(means) & np.isfinite(uncertainties)
     if not known.any():
         return 0.0
