@@ -79,8 +79,8 @@ class ZeroFilter:
         return math.sqrt(row @ self._covariance @ row + (self._spread * self._weather_factor) ** 2 / 2)
 
     def advance(self, elapsed_s: float, dampness: float) -> None:
-        """Excursions are twice as large in saturated air, where `dampness` is 1."""
-        kept, self._weather_factor = math.exp(-elapsed_s / _EXCURSION_S), 1 + dampness
+        """Excursions are three times as large in saturated air, where `dampness` is 1."""
+        kept, self._weather_factor = math.exp(-elapsed_s / _EXCURSION_S), 1 + 2 * dampness
         self._mean = [*self._mean[:-1], kept * self._mean[-1]]
         covariance = self._covariance + self._change_a_day * (elapsed_s / DAY_S)
         covariance[-1] *= kept

@@ -57,8 +57,8 @@ def correct(series: Series) -> Corrected:
 def detection_limit(series: Series) -> Floats:
     """Three times the larger of two median deviations of a day up to each row.
 
-    One is of the row's minutes (EPA SOP 4380-3). The other is of the change over the baseline's half hour,
-    on the calmest of the last three days, as a plume that comes and goes would raise it.
+    One is of the row's minutes (EPA SOP 4380-3). The other is of the change over the baseline's half hour.
+    A plume that comes and goes would raise that, so it is held to twice the calmest of the last three days.
     """
     steps = _STEP_TO_SD * np.abs(np.diff(series.value, prepend=np.nan))
     fine = series.step_s < HOUR_S
@@ -68,11 +68,10 @@ def detection_limit(series: Series) -> Floats:
         limit[rows] = 3 * _trailing(series.time_s[rows], spread[rows], DAY_S).median().to_numpy()
     time_s, value = series.time_s[fine], series.value[fine]
     change = np.abs(value - value[time_s.searchsorted(time_s - _LOW_WINDOW_S)])
-    day = _trailing(time_s, change, DAY_S)
-    usual = day.median().to_numpy()
+    usual = _trailing(time_s, change, DAY_S).median().to_numpy()
     known = np.where(time_s - time_s[:1] >= DAY_S / 4, usual, np.nan)
-    calmest = np.fmin(usual, _trailing(time_s, known, HISTORY_S).min().to_numpy())
-    limit[fine] = np.maximum(limit[fine], 3 * _MEDIAN_TO_SD * calmest)
+    calmest = _trailing(time_s, known, HISTORY_S).min().to_numpy()
+    limit[fine] = np.maximum(limit[fine], 3 * _MEDIAN_TO_SD * np.fmin(usual, 2 * calmest))
     return limit
 
 
