@@ -44,6 +44,7 @@ class FilterState(msgspec.Struct):
     days: float = field(name="days")  # learnt from
     gas: float = field(name="gas")  # the recent size of a rise that is being refused
     wait_s: float = field(name="wait_s")  # until a rise is learnt again
+    background: float = field(name="background")  # the rise learnt in the first hour
 
 
 class ZeroFilter:
@@ -54,16 +55,18 @@ class ZeroFilter:
         self._change_a_day = np.diag(np.square(change))
         if state is None or (len(state.mean), len(state.covariance)) != (size, size * size):
             covariance = np.diag(np.square([*priors, 0.0])).ravel().tolist()
-            state = FilterState([0.0] * size, covariance, spread, 0.0, 0.0, 0.0)
+            state = FilterState([0.0] * size, covariance, spread, 0.0, 0.0, 0.0, 0.0)
         self._mean, self._covariance = state.mean, np.reshape(state.covariance, (size, size))
         self._spread, self._days, self._gas = state.spread, state.days, state.gas
-        self._wait_s = state.wait_s
+        self._wait_s, self._background = state.wait_s, state.background
         self._weather_factor = 1.0
 
     @property
     def state(self) -> FilterState:
         covariance = self._covariance.ravel().tolist()
-        return FilterState(self._mean, covariance, self._spread, self._days, self._gas, self._wait_s)
+        return FilterState(
+            self._mean, covariance, self._spread, self._days, self._gas, self._wait_s, self._background
+        )
 
     @property
     def drifted(self) -> bool:
@@ -74,9 +77,10 @@ class ZeroFilter:
         return math.fsum(map(mul, terms, self._mean)) + self._mean[-1]
 
     def deviation(self, terms: Sequence[float]) -> float:
-        """Of the level's error. Half of an excursion's variance counts, as a gradual one may be gas."""
+        """Of the level's error. What was learnt may in part be gas: an excursion, or the first hour's rise."""
         row = np.array([*terms, 1.0])
-        return math.sqrt(row @ self._covariance @ row + (self._spread * self._weather_factor) ** 2 / 2)
+        gas = (self._spread * self._weather_factor) ** 2 / 2 + (self._background / 2) ** 2
+        return math.sqrt(row @ self._covariance @ row + gas)
 
     def advance(self, elapsed_s: float, dampness: float) -> None:
         """Excursions are three times as large in saturated air, where `dampness` is 1."""
@@ -111,6 +115,8 @@ class ZeroFilter:
         self._mean = (self._mean + gain * excess).tolist()
         self._mean[0] = min(self._mean[0], self._most_drift)
         self._covariance = covariance - np.outer(gain, gain) * variance
+        if self._days < HOUR_S / DAY_S:  # the zero is still fresh, so this is likely to be the site's own air
+            self._background = max(self.level(terms), 0.0)
         self._learn_spread(span_s / DAY_S)
 
     def _may_be_gas(self, row: NDArray[np.float64], excess: float, variance: float) -> bool:

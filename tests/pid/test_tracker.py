@@ -48,6 +48,12 @@ def test_a_leak_is_not_learnt_and_clean_air_reads_clean_after_it(day, rise_hours
     assert (np.abs(values) < uncertainties)[-500:].all()
 
 
+@pytest.mark.parametrize("ppb", [10, 20, 30, 60])
+def test_a_steady_background_is_shown_or_is_within_the_uncertainty(ppb):
+    values, uncertainties, _ = corrected_rows(ZeroTracker(1.0), np.arange(0, 2e5, 150), ppb, 0, (20.0, 50.0))
+    assert (np.abs(values - ppb) < uncertainties).all()
+
+
 def test_a_leak_that_grows_for_months_shows_in_the_end_and_is_a_finding():
     time_s = np.arange(0, 100 * 86_400, 1800.0)
     tracker, ppb = ZeroTracker(1.0), 300 * time_s / time_s[-1]

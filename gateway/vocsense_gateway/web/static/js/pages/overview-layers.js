@@ -81,7 +81,10 @@ export function scaleFor({ quantity, timeline, stops }, shown) {
     ...quantity.levels.slice(0, 1).map(({ value }) => value),
   ];
   const low = values[Math.floor(0.15 * values.length)] ?? (present.length ? Math.min(...present) : 0);
-  const round = roundEdges(low, tops.length ? Math.max(...tops) : 1);
+  const top = tops.length ? Math.max(...tops) : 1;
+  // Where clean air reads either side of 0, that scatter gets no colour of its own.
+  const scatters = low < 0 && quantity.name === "voc";
+  const round = scatters ? roundEdges(-10 * low, Math.max(top, -100 * low)) : roundEdges(low, top);
   // The colour changes at the lowest alarm level, so that the map shows where it is passed.
   const level = quantity.levels[0]?.value;
   if (level == null) return scale("heat", round);
