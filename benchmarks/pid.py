@@ -16,10 +16,14 @@ import pandas as pd
 from support import ivey
 from support.figure import Figure
 from support.pid_figures import LEAKS, Leak, Log, detections, month, score
+from vocsense_analysis.aggregation import PUBLISHED_EDGES
 from vocsense_core.flags import Flag
 from vocsense_core.records import Health
+from vocsense_core.times import DAY_S, HOUR_S
+from vocsense_core.units import conversion
 
 _WEATHER_FLAGS = Flag.MISSING_INPUT | Flag.NEAR_CONDENSATION
+_LOWEST_BAND_PPB = PUBLISHED_EDGES[0] * conversion("voc", "µg/m³", "ppb")[0]
 _SIZES_PPB = (20, 40, 60, 100, 200)
 
 
@@ -40,6 +44,8 @@ def accuracy(data: Path, log: Log) -> Iterator[Figure]:
         yield Figure(f"Kept of {name}", log.kept(leak, values), least=0.8)
     for name, series in (("as logged", log.ppb), ("less its learnt zero", values)):
         yield Figure(f"Share above the detection limit, {name}", detections(log.time_s, series)[0], most=0.1)
+        hourly = pd.Series(series).groupby(log.time_s // HOUR_S).mean()
+        yield Figure("  share of hours in an aggregation band", np.mean(hourly > _LOWEST_BAND_PPB))
 
 
 def other_sensors(data: Path, log: Log) -> None:
@@ -82,7 +88,7 @@ def through_a_box(data: Path, log: Log) -> Iterator[Figure]:
         sum(any("voc" in name for name in one.failing) for one in records.of(Health)),
         most=0,
     )
-    yield Figure("  days that pass 500 ppb", len(np.unique(time_s[values > 500] // 86_400)), least=2, most=2)
+    yield Figure("  days that pass 500 ppb", len(np.unique(time_s[values > 500] // DAY_S)), least=2, most=2)
 
 
 def main() -> int:

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from vocsense_analysis.noise import noise_floor
+
 PUBLISHED_EDGES = (75.0, 125.0, 160.0, 190.0, 260.0)  # µg/m³ of total VOC
 
 Values = NDArray[np.float32]
@@ -57,9 +59,10 @@ def region(values: Values, duration: Hours, edges: Sequence[float]) -> Region:
 
 
 def edges_from_history(values: NDArray[np.floating]) -> tuple[float, ...] | None:
-    """The published ladder, scaled so that a tenth of these station-hours exceed its lowest edge."""
+    """The published ladder, scaled so that a tenth of these station-hours exceed its lowest edge, or fewer
+    where those would be noise."""
     known = values[np.isfinite(values)]
-    lowest = float(np.quantile(known, 0.9)) if known.size else 0.0
+    lowest = max(float(np.quantile(known, 0.9)), noise_floor(known)) if known.size else 0.0
     if lowest <= 0:
         return None
     return tuple(float(f"{lowest * edge / PUBLISHED_EDGES[0]:.2g}") for edge in PUBLISHED_EDGES)
