@@ -8,4 +8,6 @@ export const levelsAt = ({ levels }, box) =>
 export const passes = (quantity, { name, value }) =>
   value != null && levelsAt(quantity, name).some((level) => value >= level.value);
 
-export const valueText = ({ value, at_least }) => `${at_least ? "≥" : ""}${number(value)}`;
+/** Whole, where the uncertainty leaves no meaning in a fraction. */
+export const valueText = ({ value, at_least, lower, upper }) =>
+  `${at_least ? "≥" : ""}${number(upper - lower > 20 ? Math.round(value) : value)}`;
