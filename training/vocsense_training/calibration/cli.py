@@ -192,7 +192,7 @@ def zero(
     spec = spec_of(pid)
     with working("Learning the zero"):
         rows = TableLoader(**reading).sensor(sensor, station)
-        write_table(zero_table(rows, spec, subtract=not uncorrected), output)
+        write_table(zero_table(rows, sensor, spec, subtract=not uncorrected), output)
 
 
 @calibrator.command()

@@ -1,5 +1,7 @@
 """A PID's learnt zero over a table, through the code that a box runs."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
@@ -16,19 +18,19 @@ from vocsense_training.calibration.applying import result_table
 from vocsense_training.calibration.data import columns
 
 
-def zero_table(sensor: Table, spec: PidSpec, *, subtract: bool) -> pd.DataFrame:
+def zero_table(sensor: Table, path: Path, spec: PidSpec, *, subtract: bool) -> pd.DataFrame:
     """A row for each of the sensor's, in its order and its unit."""
-    available = columns.number_columns(columns.only_station(sensor, "sensor table", "--station"))
+    available = columns.number_columns(columns.only_station(sensor, f"table {path}", "--station"))
     if VOC not in available:
         raise VocsenseError(
-            f"The sensor table has no {VOC}, only {columns.listed(available)}: "
+            f"{path} has no {VOC}, only {columns.listed(available)}: "
             f"name the PID's column with --rename NAME={VOC}."
         )
     if VOC not in sensor.units:
-        raise VocsenseError(f"The sensor table states no unit for {VOC}: give it, as --unit {VOC}={PPB}.")
+        raise VocsenseError(f"{path} states no unit for {VOC}: give it, as --unit {VOC}={PPB}.")
     physical = sensor.frame[VOC].to_numpy(np.float64)
     if not np.isfinite(physical).any():
-        raise VocsenseError(f"The sensor table has no value of {VOC}.")
+        raise VocsenseError(f"{path} has no value of {VOC}.")
     unit = sensor.units[VOC]
     scale = conversion(VOC, unit, EQUIVALENTS if split_unit(unit)[1] else PPB)[0]
     times, flags = columns.seconds(sensor), columns.flags_of(sensor, VOC)
