@@ -77,7 +77,7 @@ class ZeroFilter:
         return math.fsum(map(mul, terms, self._mean)) + self._mean[-1]
 
     def deviation(self, terms: Sequence[float]) -> float:
-        """Of the level's error. What was learnt may in part be gas: an excursion, or the first hour's rise."""
+        """Of the level's error. What was learnt may be gas: an excursion, or the first hour's rise."""
         row = np.array([*terms, 1.0])
         gas = (self._spread * self._weather_factor) ** 2 / 2 + (self._background / 2) ** 2
         return math.sqrt(row @ self._covariance @ row + gas)
