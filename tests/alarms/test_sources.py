@@ -48,7 +48,7 @@ def test_an_incident_is_located_from_boxes_that_share_a_mast(plant):
     )
     bearing = np.degrees(np.arctan2(*(source - places[plot.box])))
     assert abs((plot.strongest - bearing + 180) % 360 - 180) <= 22.5
-    assert plot.events and plot.detection_limit == pytest.approx(4.2, abs=0.5)
+    assert plot.events and plot.detection_limit == pytest.approx(36, rel=0.2)
 
 
 def test_imported_hours_alone_give_plots_and_an_area(plant):

@@ -1,7 +1,7 @@
 """When a box sends: at once, or on a metered link in batches unless a reading is above its alarm level."""
 
 from vocsense_core.flags import AT_LEAST, may_alarm
-from vocsense_core.readings import PEAK, Block
+from vocsense_core.readings import Block
 from vocsense_edge.config import Uplink
 
 
@@ -23,7 +23,7 @@ class Pacing:
 
 
 def _above(reading: Block, quantity: str, level: float) -> bool:
-    column, peak = reading.column(quantity), reading.signal(PEAK.format(quantity))
+    column, peak = reading.column(quantity), reading.peak(quantity)
     flags = int(reading.flags[0, column])
     high = reading.values[0, column] >= level or (peak is not None and peak[0] >= level)
     return bool(high or flags & AT_LEAST) and may_alarm(flags)
