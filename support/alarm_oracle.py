@@ -37,7 +37,6 @@ class Known:
     acknowledged: Cover | None = None
     shelf: Cover | None = None
     spent: Cover | None = None  # a shelf that has ended, and covers backlog from its time
-    shelf_ended: int = -99
     boxes: set = field(default_factory=set)
 
 
@@ -87,7 +86,7 @@ class Oracle:
         pages = [message for message in messages if message["page"]]
         for known in self.incidents.values():
             if known.shelf and now >= known.shelf.until:
-                known.shelf, known.spent, known.shelf_ended = None, known.shelf, now
+                known.shelf, known.spent = None, known.shelf
         self.readings |= {(box, t): v for box, t, v in arrived}
         for box, t, value in gas:
             if value >= LEVELS[0] and not any(self.covers(k, box, t, value) for k in self.incidents.values()):
@@ -134,7 +133,7 @@ class Oracle:
         """Whether the box has had gas whose end it has not reported."""
         gas = [t for t in range(before) if self.readings.get((box, t), 0) >= NEAR_LEVEL]
         ends = (t for t in gas if t + 1 not in gas)
-        return any((box, u) not in self.readings for t in ends for u in range(t + 1, min(t + 6, before)))
+        return any((box, u) not in self.readings for t in ends for u in range(t + 1, min(t + 7, before)))
 
     def check_needed(self, now, page, gas, answering):
         known, event = self.incidents.get(page["incident"]), page["event"]
@@ -142,7 +141,7 @@ class Oracle:
             needless = not known.told or now - known.paged < 15
         elif event == "unshelved":
             clean = all(self.is_clean(box, now - 7, now) for box in page["boxes"])
-            needless = now - known.shelf_ended > 7 or (clean and not gas and page["last"] < now - 7)
+            needless = bool(known.shelf) or not known.spent or (clean and not gas and page["last"] < now - 7)
         elif event == "opened":
             waiting = [k for k in self.incidents.values() if k.told]
             needless = bool(waiting) or not (gas or answering)
@@ -155,7 +154,7 @@ class Oracle:
         cover = None if known.told else known.shelf or known.acknowledged
         if not (cover and gas):
             return False
-        lately = any(self.readings.get((box, now - 2), 0) >= LEVELS[0] for box in cover.boxes)
+        lately = any(self.readings.get((box, now - 2), 0) >= LEVELS[0] for box in self.only_in(known))
         unbroken = cover is known.shelf or (lately and known.boxes <= cover.boxes)
         return unbroken and all(
             t == now - 1
@@ -165,9 +164,15 @@ class Oracle:
             for box, t, v in gas
         )
 
+    def only_in(self, known):
+        """Its boxes that no other incident has named, whose gas is therefore surely its own."""
+        return known.boxes - {
+            box for other in self.incidents.values() if other is not known for box in other.boxes
+        }
+
     def check_end(self, message):
         """An end counts as measured only if each box had readings soon after its last gas."""
-        for box in message["boxes"] if message["end_measured"] else ():
+        for box in self.only_in(self.incidents[message["incident"]]) if message["end_measured"] else ():
             minutes = range(message["first"], message["last"])
             last = max(t for t in minutes if self.readings.get((box, t), 0) >= LEVELS[0])
             if sum((box, t) in self.readings for t in range(last + 1, last + 6)) < 3:

@@ -18,6 +18,8 @@ from support.fake_box import MINUTE, Clock
 from support.plant import LEVEL
 from vocsense_core.flags import Flag
 from vocsense_gateway.alarms import actions, storage
+from vocsense_gateway.alarms.delivery.notifier import deliver_next
+from vocsense_gateway.alarms.delivery.routes import Sender
 from vocsense_gateway.alarms.rules import episodes, grouping, incidents, register, scope
 from vocsense_gateway.config.alarms import AlarmSettings
 
@@ -105,6 +107,8 @@ class OnStore:
             ]
             plant.deliver(box, readings)
         plant.judge()
+        while deliver_next(plant.store, Sender("duty", [""], lambda *_: None)):  # or it would get no repeats
+            pass
 
     def open_incidents(self):
         with self._plant.store.read() as connection:

@@ -19,7 +19,7 @@ from support.situations import PAGING, QUIET
 from vocsense_gateway.site import Site
 
 _AT_ONCE = 8  # situations, which mostly wait
-_FIRST_SEED = 10_000  # development used lower ones
+_FIRST_SEED = 20_000  # development used lower ones
 
 
 def _failure(folder, situation, levels):

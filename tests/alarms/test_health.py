@@ -41,6 +41,14 @@ def test_silent_boxes_share_an_incident_that_survives_a_restart(plant):
     assert [(m["event"], m["title"]) for m in site.told()] == [("opened", "Silent: a and 1 more")]
 
 
+def test_a_gateway_whose_clock_is_set_back_still_finds_a_silent_box(plant):
+    site = plant()
+    look = watching(site)
+    look(-10_000)
+    site.send(site.box("a"), [20])
+    assert look(31) == {"a": ["silent"]}
+
+
 def test_the_gateways_own_absence_is_not_blamed_on_the_boxes(plant):
     site = plant()
     site.send(site.box("a"), [20])

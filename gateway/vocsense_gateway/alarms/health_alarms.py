@@ -31,7 +31,7 @@ class HealthAlarms:
 
     def check(self, now_ms: int) -> None:
         boxes = [box for box in assess(self._site, self._store, now_ms) if box.service != "revoked"]
-        self._hearing_ms = now_ms if self._why_unheard() else self._hearing_ms
+        self._hearing_ms = now_ms if self._why_unheard() else min(self._hearing_ms, now_ms)
         settled = now_ms - self._hearing_ms >= min(self._settings.silent_minutes * MINUTE_MS, _RETURN_MS)
         found: dict[str, dict[tuple[str, str], str]] = defaultdict(dict)
         # An alarm neither begins nor clears for a box of which nothing new is known.
