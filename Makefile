@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# ONNX Runtime has no build for a later Python than the one in .python-version.
+VERSION := $(file < .python-version)
+PYTHON ?= python$(VERSION)
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
@@ -24,7 +26,7 @@ bench-%: .venv/dev.installed
 	$(BIN)/python -m benchmarks.$*
 
 pins: $(BIN)/uv
-	$(BIN)/uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \
+	$(BIN)/uv pip compile -q --upgrade pyproject.toml --extra dev --universal --python-version $(VERSION) \
 		--no-header --no-annotate -o constraints.txt
 
 .venv/demo.installed: EXTRAS := gateway,training

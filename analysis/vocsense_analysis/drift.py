@@ -155,10 +155,11 @@ class DriftTracker:
         pairs = self._take_pairs(day * DAY_S)
         days = np.ceil(pairs[0] / DAY_S)
         for ended in np.unique(days):
-            kept = np.exp(-max(ended - state.learnt, 0) / self._fading_days)
+            passed = max(float(ended - state.learnt), 0)
+            kept = np.exp(-passed / self._fading_days)
             state.mean *= kept
             state.covariance = state.covariance * np.outer(kept, kept) + np.diag(1 - kept**2)
-            state.misses *= np.exp(-max(ended - state.learnt, 0) / _MEMORY_DAYS)
+            state.misses *= np.exp(-passed / _MEMORY_DAYS)
             state.learnt = np.maximum(state.learnt, ended)
             self._learn(*(part[days == ended] for part in pairs))
 

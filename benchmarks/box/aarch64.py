@@ -1,10 +1,11 @@
-"""The base install, on Debian's Python for arm64 under qemu-user. It needs apt, and no root."""
+"""The base install, on conda-forge's Python for arm64 under qemu-user. It needs micromamba, and no root."""
 
 import subprocess
 import sys
 from pathlib import Path
 
 _PROJECT = Path(__file__).parents[2]
+_PYTHON = (_PROJECT / ".python-version").read_text().strip()
 _CACHE = Path(sys.prefix) / "aarch64"
 # onnxruntime reads this at import, and crashes on the host's.
 _CPUINFO = """\
@@ -41,48 +42,22 @@ def _run(*command: object) -> str:
     return subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def _sysroot() -> Path:
-    root, apt = _CACHE / "root", _CACHE / "apt"
+def _environment() -> tuple[Path, Path]:
+    """The Python, and the root of the system libraries that it runs on."""
+    prefix = _CACHE / "python"
+    root = prefix / "aarch64-conda-linux-gnu/sysroot"
     if not (root / "proc/cpuinfo").exists():
-        for name in ("lists/partial", "archives/partial"):
-            (apt / name).mkdir(parents=True, exist_ok=True)
-        (apt / "status").touch()
-        settings = {"APT::Architecture": "arm64", "APT::Architectures": "arm64", "Debug::NoLocking": 1}
-        settings |= {"Dir::State": apt, "Dir::State::status": apt / "status", "Dir::Cache": apt}
-        # The host's own hooks tidy the host's cache, which is not ours.
-        (apt / "apt.conf").write_text(
-            "#clear APT::Update::Post-Invoke;\n#clear APT::Update::Post-Invoke-Success;\n"
-        )
-        get = [
-            "apt-get",
-            "-qq",
-            "-c",
-            apt / "apt.conf",
-            *(f"-o{key}={value}" for key, value in settings.items()),
-        ]
-        _run(*get, "update")
-        _run(*get, "install", "-y", "--download-only", "--no-install-recommends", "python3", "libstdc++6")
-        for package in (apt / "archives").glob("*.deb"):
-            _run("dpkg-deb", "-x", package, root)
-        if not (root / "lib").exists():
-            (root / "lib").symlink_to("usr/lib")
+        create = ["micromamba", "create", "-qy", "-p", prefix, "--platform", "linux-aarch64", "--no-pyc"]
+        _run(*create, "-c", "conda-forge", f"python={_PYTHON}", "libstdcxx", "sysroot_linux-aarch64>=2.28")
         (root / "proc").mkdir(exist_ok=True)
         (root / "proc/cpuinfo").write_text(_CPUINFO)
-    return root
+    return prefix / f"bin/python{_PYTHON}", root
 
 
 def one_window(model: Path) -> tuple[float, float]:
     """A simulated box's calibrated value on aarch64, and on this machine."""
-    root, packages = _sysroot(), _CACHE / "packages"
-    python = (root / "usr/bin/python3").resolve()
-    target = [
-        "--target",
-        packages,
-        "--python-platform",
-        "aarch64-manylinux_2_28",
-        "--python-version",
-        python.name[6:],
-    ]
+    (python, root), packages = _environment(), _CACHE / "packages"
+    target = ["--target", packages, "--python-platform", "aarch64-manylinux_2_28"]
     uv = Path(sys.executable).with_name("uv")
     _run(
         uv,

@@ -43,7 +43,7 @@ class Spans:
     def arrays(self) -> list[NDArray[Any]]:
         return [getattr(self, field.name) for field in fields(self)]
 
-    def rows(self, chosen: NDArray[Any]) -> "Spans":
+    def rows(self, chosen: NDArray[Any]) -> Spans:
         return Spans(*(array[chosen] for array in self.arrays()))
 
     def add_flags(self, flags: Masks) -> None:
@@ -83,6 +83,7 @@ def direction_of(vector: ArrayLike) -> Floats:
 
 
 def _vector_length(speed: ArrayLike) -> Floats:
+    speed = np.asarray(speed)
     return np.where(np.isnan(speed), 1.0, np.fmax(speed, _CALM_M_S))
 
 

@@ -118,7 +118,7 @@ class Calibrator(Model[CalibratorCard]):
 
     def start(
         self, units: Mapping[str, str] | None = None, unit: str | None = None, state: bytes | None = None
-    ) -> "Run":
+    ) -> Run:
         """A run over columns in `units`, giving values in `unit`; both default to the model's own.
 
         A `unit` that names no gas takes that of the target's column.
@@ -256,6 +256,6 @@ def _conversion(name: str, source: str | None, target: str | None) -> tuple[floa
 def _restored(state: bytes | None, model: str) -> _State:
     try:
         found = decode_stored(msgspec.msgpack.decode, state or b"", _State, STATE_FORMAT, "The run")
-    except (msgspec.DecodeError, VocsenseError):
+    except msgspec.DecodeError, VocsenseError:
         return _State(model=model)
     return found if found.model == model else _State(model=model)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -16,8 +16,6 @@ from vocsense_core.files import STANDARD_OUTPUT, check_folder
 
 if TYPE_CHECKING:
     from rich.progress import Progress
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class _File(click.Path):
@@ -97,20 +95,20 @@ class LazyGroup(Command, click.Group):
         return getattr(import_module(module), attribute)
 
 
-def with_options(command: F, options: Sequence[Callable[[F], F]]) -> F:
+def with_options[F: Callable[..., Any]](command: F, options: Sequence[Callable[[F], F]]) -> F:
     """`command` with these click options, which its help lists in this order."""
     for option in reversed(options):
         command = option(command)
     return command
 
 
-def from_option(remark: str = "", required: bool = False) -> Callable[[F], F]:
+def from_option[F: Callable[..., Any]](remark: str = "", required: bool = False) -> Callable[[F], F]:
     """`--from`, given as `start`, for `times.parse_period`."""
     text = f"The start: an ISO 8601 time or date. {remark}"
     return click.option("--from", "start", metavar="TIME", required=required, help=text)
 
 
-def to_option(remark: str = "") -> Callable[[F], F]:
+def to_option[F: Callable[..., Any]](remark: str = "") -> Callable[[F], F]:
     """`--to`, given as `end`, for `times.parse_period`."""
     text = f"The end, which is not included. {remark}"
     return click.option("--to", "--until", "end", metavar="TIME", help=text)
@@ -122,7 +120,7 @@ def note(*texts: str) -> None:
         click.echo(text, file=sys.stderr)
 
 
-def progress_bar() -> "Progress":
+def progress_bar() -> Progress:
     """A rich progress display on standard error, drawn only at a terminal."""
     from rich.console import Console
     from rich.progress import Progress

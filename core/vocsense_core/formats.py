@@ -5,13 +5,11 @@ renaming in the code never changes a file. Add keys with defaults; any other cha
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from vocsense_core.errors import VocsenseError
-
-T = TypeVar("T")
 
 
 class _Numbered(msgspec.Struct):
@@ -23,7 +21,7 @@ def check_format(found: object, newest: int, name: object) -> None:
         raise VocsenseError(f"{name} has format {found}, newer than this release's {newest}: upgrade.")
 
 
-def decode_stored(decode: Callable[..., Any], data: bytes, kind: type[T], newest: int, name: object) -> T:
+def decode_stored[T](decode: Callable[..., Any], data: bytes, kind: type[T], newest: int, name: object) -> T:
     """`decode` is msgspec's, for JSON or MessagePack. Damaged data raise its DecodeError."""
     check_format(decode(data, type=_Numbered).format, newest, name)
     return decode(data, type=kind)

@@ -31,7 +31,7 @@ class Gas(NamedTuple):
         factor = "" if self.factor in (None, listed and listed.factor) else f", factor {self.factor:g}"
         return self.name + mass + factor
 
-    def is_same(self, other: "Gas") -> bool:
+    def is_same(self, other: Gas) -> bool:
         """Factors may differ: each sensor has its own for one gas."""
         names = {self.name, other.name} - {UNNAMED}
         return len(names) < 2 and abs(self.molar_mass - other.molar_mass) <= _SAME_MASS

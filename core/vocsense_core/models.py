@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import msgspec
 from numpy.typing import NDArray
@@ -24,9 +24,6 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     kind: str
 
 
-C = TypeVar("C", bound=Card)
-
-
 def model_id(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:12]
 
@@ -36,7 +33,7 @@ def sealed(data: bytes) -> bytes:
     return data + _SEAL + hashlib.sha256(data).hexdigest().encode()
 
 
-class Model(Generic[C]):
+class Model[C: Card]:
     """A loaded model of one `kind`. `name` is how errors refer to it."""
 
     def __init__(self, data: bytes, name: str, kind: str, card_type: type[C]) -> None:
@@ -74,7 +71,7 @@ def _open_session(data: bytes, name: str) -> tuple[Any, dict[str, str]]:
         raise VocsenseError(f"{name} is not an ONNX model, or is damaged or cut short.") from error
 
 
-def _read_card(metadata: dict[str, str], name: str, kind: str, card_type: type[C]) -> C:
+def _read_card[C: Card](metadata: dict[str, str], name: str, kind: str, card_type: type[C]) -> C:
     if CARD_KEY not in metadata:
         raise VocsenseError(f"{name} is an ONNX model, but vocsense did not train it.")
     try:

@@ -8,7 +8,7 @@ import math
 import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Meta
@@ -22,7 +22,6 @@ from vocsense_core.settings import Settings
 from vocsense_core.spelling import folded
 from vocsense_core.units import molar_volume
 
-Mv = TypeVar("Mv", float, NDArray[Any])
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
 
 CONDENSING_PERCENT = 90.0  # above this a dirty cell leaks current, and reads high
@@ -179,7 +178,7 @@ class Pid(Settings, frozen=True, kw_only=True):
             flags |= Flag.OVER_RANGE
         return int(flags) | self.spec.weather_flags(temperature, humidity)
 
-    def equivalents(self, mv: Mv, zero_mv: float, mv_per_ppb: float) -> Mv:
+    def equivalents[Mv: (float, NDArray[Any])](self, mv: Mv, zero_mv: float, mv_per_ppb: float) -> Mv:
         """ppb of isobutylene in dry air at 20 °C that would give this voltage."""
         straight = (mv - zero_mv) / mv_per_ppb
         if math.isinf(self.spec.bend_ppb):

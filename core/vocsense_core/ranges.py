@@ -9,7 +9,7 @@ class Ranges:
         self.edges = list(edges)  # ascending: start, stop, start, stop...
 
     def __iter__(self) -> Iterator[range]:
-        return map(range, self.edges[::2], self.edges[1::2])
+        return map(range, self.edges[::2], self.edges[1::2], strict=True)
 
     def __bool__(self) -> bool:
         return bool(self.edges)
@@ -32,7 +32,7 @@ class Ranges:
     def remove(self, span: range) -> None:
         self._set(span, inside=False)
 
-    def without(self, spans: Iterable[range]) -> "Ranges":
+    def without(self, spans: Iterable[range]) -> Ranges:
         rest = Ranges(self.edges)
         for span in spans:
             rest.remove(span)

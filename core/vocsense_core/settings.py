@@ -4,7 +4,6 @@ import re
 import tomllib
 import unicodedata
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
@@ -12,14 +11,12 @@ from vocsense_core.errors import VocsenseError
 from vocsense_core.files import read_text
 from vocsense_core.formats import check_format
 
-T = TypeVar("T")
-
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Base of every settings section. A ValueError from `__post_init__` is shown with the key's place."""
 
 
-def read_settings(path: Path, kind: type[T], *, newest_format: int = 1) -> T:
+def read_settings[T](path: Path, kind: type[T], *, newest_format: int = 1) -> T:
     try:
         table = tomllib.loads(text := read_text(path))
     except tomllib.TOMLDecodeError as error:

@@ -98,7 +98,7 @@ def decode_records(body: bytes) -> Sequence[Record | Damaged]:
     try:
         try:
             return _records.decode(body)
-        except (msgspec.ValidationError, UnicodeDecodeError):
+        except msgspec.ValidationError, UnicodeDecodeError:
             return [decode_record(bytes(raw)) for raw in _raw_records.decode(body)]
     except (msgspec.DecodeError, RecursionError) as error:
         raise WireError(f"The body is not an array of records: {error}.") from error

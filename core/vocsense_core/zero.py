@@ -43,7 +43,7 @@ class Zero(NamedTuple):
     ppb: float
     uncertainty: float  # 95 % half-width
 
-    def times(self, factor: float) -> "Zero":
+    def times(self, factor: float) -> Zero:
         return Zero(factor * self.ppb, factor * self.uncertainty)
 
 

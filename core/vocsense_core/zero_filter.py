@@ -74,7 +74,7 @@ class ZeroFilter:
         return not -2 < self._mean[0] / self._most_drift < 0.9
 
     def level(self, terms: Sequence[float]) -> float:
-        return math.fsum(map(mul, terms, self._mean)) + self._mean[-1]
+        return math.fsum(map(mul, terms, self._mean, strict=False)) + self._mean[-1]
 
     def deviation(self, terms: Sequence[float]) -> float:
         """Of the level's error. What was learnt may be gas: an excursion, or the first hour's rise."""

@@ -7,7 +7,7 @@ import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Literal, TypeVar
+from typing import Literal
 
 import msgspec
 
@@ -128,8 +128,6 @@ Command = Status | Request | Proceed | Replace | Maintain | Install | Rollback
 Update = Prompt | Progress | Captured | Finished
 Reply = Report | Done | Refusal | Update
 
-R = TypeVar("R", Report, Done)
-
 
 def encode(message: Command | Reply) -> bytes:
     return msgspec.json.encode(message) + b"\n"
@@ -194,7 +192,7 @@ class Connection:
         self._socket.close()
 
 
-def ask(folder: BoxFolder, command: Command, answer: type[R]) -> R:
+def ask[R: (Report, Done)](folder: BoxFolder, command: Command, answer: type[R]) -> R:
     connection = Connection(folder)
     try:
         connection.send(command)

@@ -83,7 +83,7 @@ class StateFile:
         self.damaged = False
         try:
             self.current = read_state(path)
-        except (msgspec.DecodeError, UnicodeDecodeError):
+        except msgspec.DecodeError, UnicodeDecodeError:
             self.current, self.damaged = State(), True
             with suppress(OSError):  # a damaged card turns read-only
                 path.replace(path.with_suffix(".damaged"))

@@ -80,7 +80,7 @@ class Device(Settings, frozen=True, kw_only=True, tag_field="type"):
     def driver(self, bus: Any, context: Context) -> Driver:
         raise NotImplementedError
 
-    def emulator(self, surroundings: "Surroundings") -> "Emulator":
+    def emulator(self, surroundings: Surroundings) -> Emulator:
         raise NotImplementedError
 
 

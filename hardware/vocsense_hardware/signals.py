@@ -67,7 +67,7 @@ class Collector:
             if times and name not in self._omit
         }
 
-    def _column(self, name: str) -> "tuple[array[float], array[float], array[int]]":
+    def _column(self, name: str) -> tuple[array[float], array[float], array[int]]:
         if name not in self._columns:
             self._columns[name] = array("d"), array("d"), array("I")
         return self._columns[name]

@@ -54,5 +54,5 @@ class ZeroDrift:
 def zero_since_first(seed: int, times_s: Floats, temperature: Floats, humidity: Floats) -> Floats:
     """The zero of a PID that was zeroed at the first of these times."""
     at = ZeroDrift(seed).at
-    levels = np.array(list(map(at, times_s.tolist(), temperature.tolist(), humidity.tolist())))
+    levels = np.array(list(map(at, times_s.tolist(), temperature.tolist(), humidity.tolist(), strict=True)))
     return levels - levels[:1]

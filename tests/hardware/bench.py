@@ -157,7 +157,9 @@ def collect(instruments, names, count=1):
 
     def enough():
         for name, trace in instruments.drain().items():
-            traces[name] = Trace(*map(np.append, traces[name], trace)) if name in traces else trace
+            traces[name] = (
+                Trace(*map(np.append, traces[name], trace, strict=True)) if name in traces else trace
+            )
         return all(name in traces and len(traces[name].times) >= count for name in names)
 
     wait_for(enough)

@@ -65,7 +65,7 @@ def perform(scene: Scene, folder: Path, http_port: int | None, speed: float) -> 
             _keep_pace(stage, scene.end_s, speed)
 
 
-def _keep_pace(stage: "Stage", end_s: float, speed: float) -> None:
+def _keep_pace(stage: Stage, end_s: float, speed: float) -> None:
     began, first_s = time.monotonic(), stage.now
     while stage.now < end_s:
         time.sleep(1)

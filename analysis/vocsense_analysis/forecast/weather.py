@@ -27,7 +27,7 @@ class WeatherForecast:
     units: Mapping[str, str]
 
     @classmethod
-    def from_table(cls, frame: pd.DataFrame, units: Mapping[str, str]) -> "WeatherForecast":
+    def from_table(cls, frame: pd.DataFrame, units: Mapping[str, str]) -> WeatherForecast:
         """Without a `lead_hours` column, every row is taken as known well ahead."""
         leads = frame[LEAD].to_numpy(float) if LEAD in frame else np.full(len(frame), _LEADS - 1)
         if not ((leads >= 0) & (leads < _LEADS)).all():

@@ -49,7 +49,7 @@ class Grid:
         inside = (column >= 0) & (column < self.columns) & (row >= 0) & (row < self.rows)
         return np.where(inside, row * self.columns + column, -1)
 
-    def cells_in(self, other: "Grid") -> NDArray[np.int64]:
+    def cells_in(self, other: Grid) -> NDArray[np.int64]:
         """For each cell, the cell of another grid at the same place, or -1."""
         if other == self:
             return np.arange(self.size)

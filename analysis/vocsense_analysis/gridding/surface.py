@@ -28,7 +28,7 @@ class Surface:
     error_above: Cells
     knee: float
 
-    def at(self, hour: int) -> "Surface":
+    def at(self, hour: int) -> Surface:
         return Surface(self.value[hour], self.error_below[hour], self.error_above[hour], self.knee)
 
     def bounds(self) -> tuple[Cells, Cells]:

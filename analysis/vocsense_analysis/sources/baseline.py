@@ -35,7 +35,7 @@ class Corrected:
     def excess(self) -> Floats:
         return self.series.value - self.baseline
 
-    def since(self, start_s: float) -> "Corrected":
+    def since(self, start_s: float) -> Corrected:
         rows = self.series.time_s >= start_s
         return Corrected(self.series[rows], self.baseline[rows], self.limit[rows])
 
@@ -75,7 +75,7 @@ def detection_limit(series: Series) -> Floats:
     return limit
 
 
-def _trailing(time_s: Times, values: Floats, span_s: int) -> "pd.api.typing.Rolling":
+def _trailing(time_s: Times, values: Floats, span_s: int) -> pd.api.typing.Rolling:
     return pd.Series(values, time_s.astype("datetime64[s]")).rolling(f"{span_s}s")
 
 

@@ -51,7 +51,7 @@ class Series:
     spread: Floats  # standard deviation of the row's minute means; NaN for an hourly row
     wind: Wind
 
-    def __getitem__(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> "Series":
+    def __getitem__(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> Series:
         wind = Wind(self.wind.speed[rows], self.wind.direction[rows])
         return Series(self.time_s[rows], self.step_s[rows], self.value[rows], self.spread[rows], wind)
 

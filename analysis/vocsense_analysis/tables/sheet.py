@@ -45,7 +45,7 @@ class Table:
     def zone(self) -> timezone:
         return timezone(timedelta(seconds=self.utc_offset_s))
 
-    def with_units(self, given: Mapping[str, str]) -> "Table":
+    def with_units(self, given: Mapping[str, str]) -> Table:
         """Adds the units and gases that the file leaves out. `voc_peak` and the like get the gas of `voc`."""
         gas, units = self.gas or split_unit(given.get(VOC, ""))[1], {}
         for name in {**given, **self.units}:

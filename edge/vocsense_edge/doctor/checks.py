@@ -82,7 +82,7 @@ def _check_devices(folder: BoxFolder, config: BoxConfig, report: control.Report 
 def _check_models(folder: BoxFolder, config: BoxConfig) -> Iterator[Finding]:
     try:
         sensors = read_state(folder.state).sensors
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except msgspec.DecodeError, UnicodeDecodeError:
         remedy = "The daemon will set it aside. Then zero and span each sensor, and install its model again."
         yield Finding("FAIL", "models", f"{folder.state} is damaged", remedy)
         return

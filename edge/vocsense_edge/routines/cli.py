@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -16,7 +16,6 @@ from vocsense_edge.folder import BoxFolder, folder_option
 if TYPE_CHECKING:
     from vocsense_edge import control
 
-F = TypeVar("F", bound=Callable[..., Any])
 
 _LONGEST_TEXT = 500
 _MOST_PPB = 10_000_000
@@ -51,7 +50,7 @@ _technician = click.option(
 _note = click.option("--note", "remark", type=_text, metavar="TEXT", default="", help="For the record.")
 
 
-def _gas_options(command: F) -> F:
+def _gas_options[F: Callable[..., Any]](command: F) -> F:
     options = [
         _technician,
         click.option(
@@ -86,8 +85,8 @@ def _given_or_asked(given: Any, option: str, question: str, kind: Any, scripted:
 def _run_routine(
     kind: Any,
     quantity: str,
-    gases: "Callable[[control.Report], tuple[control.Gas, ...]]",
-    keep: "Callable[[control.Captured], None] | None" = None,
+    gases: Callable[[control.Report], tuple[control.Gas, ...]],
+    keep: Callable[[control.Captured], None] | None = None,
     *,
     folder: BoxFolder,
     technician: str | None,
@@ -210,7 +209,7 @@ def capture(
         raise click.BadParameter("humidity is at most 100 %.", param_hint="--humidity")
     opened: list[Capture] = []
 
-    def gases(report: "control.Report") -> "tuple[control.Gas, ...]":
+    def gases(report: control.Report) -> tuple[control.Gas, ...]:
         levels = _levels(ppb, options)
         opened.append(open_capture(destination, report))
         wanted = still_wanted(opened[0], levels, humidity or [], windows, report.response_factor)
@@ -223,7 +222,7 @@ def capture(
     _run_routine("capture", "voc", gases, lambda update: keep_window(opened[0], update), **options)
 
 
-def _send_command(folder: BoxFolder, command: "control.Command") -> None:
+def _send_command(folder: BoxFolder, command: control.Command) -> None:
     from vocsense_edge import control
 
     click.echo(control.ask(folder, command, control.Done).text)

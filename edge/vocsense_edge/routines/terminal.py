@@ -43,7 +43,7 @@ def guide(
                 _ask_for_gas(update, request, prompts, gas_command)
                 connection.send(control.Proceed())
                 update = _watch(connection, keep)
-    except (KeyboardInterrupt, click.Abort):
+    except KeyboardInterrupt, click.Abort:
         note("")  # past the terminal's ^C
         left = "the same command carries on from here" if keep else "the calibration is as it was"
         raise VocsenseError(f"Stopped: {left}. Close the cylinder and take off the cap.") from None

@@ -26,7 +26,7 @@ _role_option = click.option(
 
 
 @contextmanager
-def _accounts(folder: Path) -> Iterator["Accounts"]:
+def _accounts(folder: Path) -> Iterator[Accounts]:
     from vocsense_gateway.web.accounts import Accounts
 
     with opened(folder) as (_, store):
@@ -40,7 +40,7 @@ def _new_password() -> str:
     return sys.stdin.readline().rstrip("\r\n")
 
 
-def _show(holders: "list[Visitor]", plural: str) -> None:
+def _show(holders: list[Visitor], plural: str) -> None:
     if not holders:
         note(f"This site has no {plural}.")
     for holder in holders:
@@ -59,7 +59,7 @@ def user() -> None:
 @site_argument
 @_name_argument
 @_role_option
-def add_user(folder: Path, name: str, role: "Role") -> None:
+def add_user(folder: Path, name: str, role: Role) -> None:
     """Add a user. The password is asked for, or read from standard input."""
     with _accounts(folder) as accounts:
         accounts.add_user(name, role, _new_password(), who())
@@ -80,7 +80,7 @@ def change_password(folder: Path, name: str) -> None:
 @site_argument
 @_name_argument
 @click.argument("role", type=_ROLES)
-def change_role(folder: Path, name: str, role: "Role") -> None:
+def change_role(folder: Path, name: str, role: Role) -> None:
     """Change a user's role, and end their sessions."""
     with _accounts(folder) as accounts:
         accounts.set_role(name, role, who())
@@ -116,7 +116,7 @@ def token() -> None:
 @site_argument
 @_name_argument
 @_role_option
-def add_token(folder: Path, name: str, role: "Role") -> None:
+def add_token(folder: Path, name: str, role: Role) -> None:
     """Make a token, and print it once."""
     with _accounts(folder) as accounts:
         click.echo(accounts.add_token(name, role, who()))

@@ -266,7 +266,7 @@ def _reload_broker(folder: Path, needed: bool = True) -> None:
         note(f"No broker runs here. If it has its own machine, copy {config.parent} there and restart it.")
 
 
-def _chosen(store: "Store", boxes: Sequence[str], every: bool) -> list[str]:
+def _chosen(store: Store, boxes: Sequence[str], every: bool) -> list[str]:
     from vocsense_gateway.fleet import membership
 
     if every == bool(boxes):
@@ -274,7 +274,7 @@ def _chosen(store: "Store", boxes: Sequence[str], every: bool) -> list[str]:
     return membership.reachable(store, boxes)
 
 
-def _await_answers(store: "Store", tokens: list[str], wait: float) -> None:
+def _await_answers(store: Store, tokens: list[str], wait: float) -> None:
     from vocsense_gateway.fleet import commands
 
     with progress("Waiting for the boxes") as advance:
@@ -285,7 +285,7 @@ def _await_answers(store: "Store", tokens: list[str], wait: float) -> None:
         raise VocsenseError(f"Not every box has done it{later}.")
 
 
-def _show_commands(store: "Store", tokens: list[str] | None) -> list[bool | None]:
+def _show_commands(store: Store, tokens: list[str] | None) -> list[bool | None]:
     from vocsense_gateway.fleet import commands
 
     rows = commands.listed(store, tokens)

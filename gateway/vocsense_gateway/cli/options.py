@@ -28,7 +28,7 @@ def who() -> str:
 
 
 @contextmanager
-def opened(folder: Path) -> Iterator[tuple["Site", "Store"]]:
+def opened(folder: Path) -> Iterator[tuple[Site, Store]]:
     from vocsense_gateway.site import Site
 
     site = Site(folder)

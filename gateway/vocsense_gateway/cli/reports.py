@@ -18,7 +18,7 @@ def _show(header: list[str], rows: list[list[object]], otherwise: str) -> None:
     # Users' text must not move the cursor or forge a line.
     cells = [header, *([re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(cell)) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+    click.echo("\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in cells))
 
 
 @click.command()
@@ -147,7 +147,7 @@ def _day(zone: tzinfo, text: str | None, now_ms: int) -> tuple[str, str]:
     try:
         day = date.fromisoformat(text) if text else to_datetime(now_ms, zone).date() - timedelta(days=1)
         return str(day), str(day + timedelta(days=1))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise click.BadParameter(f"{text!r} is not a date such as 2027-03-14.", param_hint="--day") from None
 
 

@@ -74,7 +74,7 @@ def run(folder: Path, http_port: int | None, mqtt_port: int | None) -> None:
     serve(Gateway(site, mqtt_port=mqtt_port), http_port)
 
 
-def serve(daemon: "Gateway", http_port: int | None = None) -> None:
+def serve(daemon: Gateway, http_port: int | None = None) -> None:
     import gc
     import signal
     import sys

@@ -40,7 +40,7 @@ class StoreSettings(Settings, frozen=True):
             return sqlite_address(folder / SQLITE_FILE)
         try:
             url = make_url(self.url)
-        except (ArgumentError, ValueError):
+        except ArgumentError, ValueError:
             url = None
         if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
             # The text itself stays out of the message: it may hold a password.

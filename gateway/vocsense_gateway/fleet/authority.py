@@ -72,7 +72,7 @@ class Authority:
         self.certificate, self._key = certificate, key
 
     @classmethod
-    def create(cls, folder: Path, now: datetime) -> "Authority":
+    def create(cls, folder: Path, now: datetime) -> Authority:
         key = new_key()
         name = _name(f"vocsense site {x509.random_serial_number() % 16**8:08x}")
         signs = x509.KeyUsage(
@@ -88,7 +88,7 @@ class Authority:
         return cls(certificate, key)
 
     @classmethod
-    def of(cls, folder: Path) -> "Authority | None":
+    def of(cls, folder: Path) -> Authority | None:
         """None for a site on loopback, which has none."""
         path = folder / AUTHORITY_FILE
         # With only some files lost, a box would be enrolled with no key, or revoked with no effect.

@@ -64,7 +64,7 @@ def correct_followers(store: Store) -> dict[tuple[str, str], str]:
 def _review(store: Store, row: Row[Any]) -> str:
     try:
         finding = _correct(store, row)
-    except (LeaseLost, StoreUnavailable):
+    except LeaseLost, StoreUnavailable:
         raise
     except VocsenseError as error:  # one follower's trouble must not hold up the others
         return f"{row.box} is not corrected against {row.reference}. {error}"
@@ -92,7 +92,7 @@ def _beside(store: Store, row: Row[Any], hours_ms: NDArray[np.int64]) -> NDArray
     return beside
 
 
-def _reference(store: Store, row: Row[Any], start_ms: int, end_ms: int) -> "pd.Series[float]":
+def _reference(store: Store, row: Row[Any], start_ms: int, end_ms: int) -> pd.Series[float]:
     """The reference's hours that can tell of the box's drift."""
     hours = store.means.hourly(row.quantity, start_ms, end_ms, Use.TRAINING, [row.reference])
     means = hours.reindex(columns=[row.reference])[row.reference].dropna()

@@ -117,7 +117,7 @@ def _running_broker(folder: Path) -> int | None:
         config = (folder / CONFIG_FILE).resolve()
         named = any((process / "cwd" / w).resolve() == config for w in words if w.endswith(config.name))
         return pid if named and (process / "comm").read_text().strip() == "mosquitto" else None
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
 
 

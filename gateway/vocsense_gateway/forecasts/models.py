@@ -110,7 +110,7 @@ class Models:
                 model, data = read_checked(self._site, self._store, path)
                 deploy(self._site, self._store, model, data, f"{FOLDER} folder")
                 path.unlink()
-            except (LeaseLost, StoreUnavailable):
+            except LeaseLost, StoreUnavailable:
                 raise
             except VocsenseError as error:
                 refused[file] = f"A model in the site's folder was refused. {error}"

@@ -29,7 +29,7 @@ class Issued:
     upper90: Values
     last_measured: Values  # (places,): what persistence would have said
 
-    def converted(self, scale: float, offset: float) -> "Issued":
+    def converted(self, scale: float, offset: float) -> Issued:
         arrays = self.value, self.lower90, self.upper90, self.last_measured
         return Issued(self.places, self.horizons, *((a * scale + offset).astype(np.float32) for a in arrays))
 
@@ -82,7 +82,7 @@ def score_day(
         miss = np.abs(forecast.value[:, due] - truth)
         covered = (forecast.lower90[:, due] <= truth) & (truth <= forecast.upper90[:, due])
         terms = [np.ones_like(miss), miss, miss**2, np.abs(forecast.last_measured[:, None] - truth), covered]
-        sums[horizons[due]] += np.sum(terms, axis=1, where=np.isfinite(miss)).T
+        sums[horizons[due]] += np.array(terms).sum(axis=1, where=np.isfinite(miss)).T
     return [
         {
             "quantity": quantity,

@@ -25,7 +25,7 @@ class Shape(NamedTuple):
     flags_bytes: int = -1
 
     @classmethod
-    def of(cls, layout: Layout | None) -> "Shape":
+    def of(cls, layout: Layout | None) -> Shape:
         return cls(layout, *packed_sizes(layout)) if layout else cls(None)
 
 

@@ -86,7 +86,7 @@ class RecordWriter:
             self._refuse(box.name, reason, [layout])
         try:
             number = layout_id(layout)
-        except (ValueError, OverflowError):  # a period that is no number
+        except ValueError, OverflowError:  # a period that is no number
             return
         known = box.shape(self._connection, number)
         if known and (known.layout or reason):

@@ -28,7 +28,7 @@ class Points(NamedTuple):
     left_out: NDArray[np.int64]
     speed: NDArray[np.float64]  # of the wind, which weights its direction
 
-    def take(self, rows: NDArray[Any]) -> "Points":
+    def take(self, rows: NDArray[Any]) -> Points:
         return Points(*(column[rows] for column in self))
 
 

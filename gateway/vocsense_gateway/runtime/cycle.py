@@ -204,7 +204,7 @@ class ForecastCycle:
                 model = self._models.load(quantity, model_id)
                 self._issue_with(spec, model, positions, origin, weather)
                 return problems
-            except (LeaseLost, StoreUnavailable):
+            except LeaseLost, StoreUnavailable:
                 raise
             except VocsenseError as error:
                 problems.append(f"{quantity} is forecast by persistence, since its model cannot run: {error}")

@@ -54,7 +54,7 @@ class HourWorker:
     def _try(self, hour_ms: int, names: Sequence[str]) -> None:
         try:
             self._work(hour_ms, names)
-        except (StoreUnavailable, LeaseLost):
+        except StoreUnavailable, LeaseLost:
             raise
         except Exception:  # one box's trouble must not hold up the means of the others
             if len(names) > 1:

@@ -12,7 +12,7 @@ import dataclasses
 import zlib
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 from msgspec import Struct, msgpack, structs
@@ -21,7 +21,6 @@ from numpy.typing import NDArray
 from vocsense_core.formats import check_format
 
 FORMAT = 1
-T = TypeVar("T")
 Array = NDArray[Any]  # stored as its dtype, shape and bytes
 
 
@@ -219,7 +218,7 @@ class Issued(_Blob):
     last_measured: Array
 
 
-class Codec(Generic[T]):
+class Codec[T]:
     """For blobs of the type `stored`. `classes` gives the stored class for each that the code uses."""
 
     def __init__(self, stored: Any, classes: Mapping[type, type], *, compressed: bool = True) -> None:

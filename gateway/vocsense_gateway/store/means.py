@@ -54,7 +54,7 @@ def _measuring(column: ColumnElement[Any], quantities: Names) -> ColumnElement[b
     return column.in_(every if quantities is None else [storable(name) for name in quantities])
 
 
-def _frame(columns: Columns) -> "pd.DataFrame":
+def _frame(columns: Columns) -> pd.DataFrame:
     import pandas as pd
 
     mean = np.where(columns["completeness"] >= COMPLETE, columns["partial"], np.nan)
@@ -74,12 +74,12 @@ class Means:
 
     def hours(
         self, start_ms: int, end_ms: int, quantities: Names = None, boxes: Names = None
-    ) -> "pd.DataFrame":
+    ) -> pd.DataFrame:
         return _frame(self._hours(start_ms, end_ms, quantities, boxes, list(_TYPES)))
 
     def hourly(
         self, quantity: str, start_ms: int, end_ms: int, use: Use = Use.MAP, boxes: Names = None
-    ) -> "pd.DataFrame":
+    ) -> pd.DataFrame:
         """A row for every hour and a column for each box with any; NaN where incomplete or barred."""
         import pandas as pd
 
@@ -145,7 +145,7 @@ class Means:
 
     def minutes(
         self, start_ms: int, end_ms: int, quantities: Names = None, boxes: Names = None
-    ) -> "pd.DataFrame":
+    ) -> pd.DataFrame:
         """Exact up to the last commit: an hour whose stored minutes are behind is worked out here."""
         parts: dict[tuple[str, str, int], tuple[Minutes, int]] = {}
         with self._db.read() as connection:
@@ -178,7 +178,7 @@ class Means:
         within = (columns["time_ms"] >= start_ms) & (columns["time_ms"] < end_ms)
         return _frame({name: column[within] for name, column in columns.items()})
 
-    def raw_hours(self, box: str, start_ms: int, end_ms: int) -> "pd.DataFrame":
+    def raw_hours(self, box: str, start_ms: int, end_ms: int) -> pd.DataFrame:
         """Each signal in millivolts, over all readings whatever their flags."""
         import pandas as pd
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 from sqlalchemy import func, select
@@ -17,13 +17,12 @@ from vocsense_gateway.store.tables import health, records, set_aside
 SET_ASIDE_BYTES = 256 * 1024 * 1024  # the newest are kept
 _ROW_BYTES = 256  # roughly, beside its data
 
-R = TypeVar("R", Routine, Gap, Event, CommandResult)
 
 _decode_health = msgspec.msgpack.Decoder(Health).decode
 
 
 @dataclass(frozen=True)
-class Stored(Generic[R]):
+class Stored[R: (Routine, Gap, Event, CommandResult)]:
     id: int  # only ever grows
     box: str
     time_ms: int  # of a routine or gap, its end
@@ -43,7 +42,7 @@ class Records:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def find(
+    def find[R: (Routine, Gap, Event, CommandResult)](
         self,
         kind: type[R],
         box: str | None = None,

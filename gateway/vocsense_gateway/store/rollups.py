@@ -58,7 +58,7 @@ def hour_rows(
         scale = 10.0 ** np.clip(11 - np.floor(np.log10(np.abs(numbers))), 0, 22)
         numbers = np.round(numbers * scale) / scale
     columns: list[Any] = [
-        *np.where(np.isnan(numbers), None, numbers),
+        *np.where(np.isnan(numbers), np.array(None), numbers),
         averaging.completeness(spans.covered_ms, HOUR_MS),
         spans.flags,
         spans.left_out,

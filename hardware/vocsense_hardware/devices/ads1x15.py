@@ -92,10 +92,10 @@ class Ads1115(I2cDevice, frozen=True, kw_only=True, tag="ads1115"):
 
     signals = analogue.channel_signals
 
-    def driver(self, bus: I2c, context: Context) -> "Ads1x15Driver":
+    def driver(self, bus: I2c, context: Context) -> Ads1x15Driver:
         return Ads1x15Driver(self, bus, context)
 
-    def emulator(self, surroundings: Surroundings) -> "Ads1x15Emulator":
+    def emulator(self, surroundings: Surroundings) -> Ads1x15Emulator:
         return Ads1x15Emulator(self, surroundings)
 
 

@@ -87,10 +87,10 @@ class Bme280(I2cDevice, frozen=True, kw_only=True, tag="bme280"):
 
     address: int = 0x76
 
-    def driver(self, bus: I2c, context: Context) -> "Bme280Driver":
+    def driver(self, bus: I2c, context: Context) -> Bme280Driver:
         return Bme280Driver(bus, context)
 
-    def emulator(self, surroundings: Surroundings) -> "Bme280Emulator":
+    def emulator(self, surroundings: Surroundings) -> Bme280Emulator:
         return Bme280Emulator(surroundings)
 
 

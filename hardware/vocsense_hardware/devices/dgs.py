@@ -53,10 +53,10 @@ class SpecDgs(SerialDevice, frozen=True, kw_only=True, tag="spec_dgs"):
     def signals(self) -> list[Signal]:
         return [Signal(self.gas, "ppb", 1 / self.period_s, self.label, 1.0)]
 
-    def driver(self, bus: Port, context: Context) -> "DgsDriver":
+    def driver(self, bus: Port, context: Context) -> DgsDriver:
         return DgsDriver(self, bus, context)
 
-    def emulator(self, surroundings: Surroundings) -> "DgsEmulator":
+    def emulator(self, surroundings: Surroundings) -> DgsEmulator:
         return DgsEmulator(self, surroundings)
 
 

@@ -67,10 +67,10 @@ class Mcp3424(I2cDevice, frozen=True, kw_only=True, tag="mcp3424"):
 
     signals = analogue.channel_signals
 
-    def driver(self, bus: I2c, context: Context) -> "Mcp3424Driver":
+    def driver(self, bus: I2c, context: Context) -> Mcp3424Driver:
         return Mcp3424Driver(self, bus, context)
 
-    def emulator(self, surroundings: Surroundings) -> "Mcp3424Emulator":
+    def emulator(self, surroundings: Surroundings) -> Mcp3424Emulator:
         return Mcp3424Emulator(self, surroundings)
 
 

@@ -78,10 +78,10 @@ class Pms5003(SerialDevice, frozen=True, kw_only=True, tag="pms5003"):
 
     period_s: StreamPeriod = 2.0
 
-    def driver(self, bus: Port, context: Context) -> "PmsDriver":
+    def driver(self, bus: Port, context: Context) -> PmsDriver:
         return PmsDriver(bus, context)
 
-    def emulator(self, surroundings: Surroundings) -> "PmsEmulator":
+    def emulator(self, surroundings: Surroundings) -> PmsEmulator:
         return PmsEmulator(surroundings)
 
 

@@ -59,10 +59,10 @@ class Sht4x(I2cDevice, frozen=True, kw_only=True, tag="sht4x"):
 
     address: int = 0x44
 
-    def driver(self, bus: I2c, context: Context) -> "ShtDriver":
+    def driver(self, bus: I2c, context: Context) -> ShtDriver:
         return ShtDriver(self.family, bus, context)
 
-    def emulator(self, surroundings: Surroundings) -> "ShtEmulator":
+    def emulator(self, surroundings: Surroundings) -> ShtEmulator:
         return ShtEmulator(self.family, surroundings)
 
 

@@ -80,10 +80,10 @@ class Sps30(SerialDevice, frozen=True, kw_only=True, tag="sps30"):
 
     baud: Annotated[int, Meta(ge=115_200, le=115_200)] = 115_200
 
-    def driver(self, bus: Port, context: Context) -> "Sps30Driver":
+    def driver(self, bus: Port, context: Context) -> Sps30Driver:
         return Sps30Driver(bus, context)
 
-    def emulator(self, surroundings: Surroundings) -> "Sps30Emulator":
+    def emulator(self, surroundings: Surroundings) -> Sps30Emulator:
         return Sps30Emulator(surroundings)
 
 

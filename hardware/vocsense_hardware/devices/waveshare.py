@@ -44,10 +44,10 @@ class WaveshareAi8(ModbusDevice, frozen=True, kw_only=True, tag="waveshare_ai8")
 
     signals = analogue.channel_signals
 
-    def driver(self, bus: Port, context: Context) -> "WaveshareDriver":
+    def driver(self, bus: Port, context: Context) -> WaveshareDriver:
         return WaveshareDriver(self, bus, context)
 
-    def emulator(self, surroundings: Surroundings) -> "WaveshareEmulator":
+    def emulator(self, surroundings: Surroundings) -> WaveshareEmulator:
         return WaveshareEmulator(self, surroundings)
 
 

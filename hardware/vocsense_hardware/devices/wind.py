@@ -38,10 +38,10 @@ class ModbusWind(ModbusDevice, frozen=True, kw_only=True, tag="modbus_wind"):
                 f"{self.label} needs a register of its own for speed, for direction, or for each"
             )
 
-    def driver(self, bus: Port, context: Context) -> "WindDriver":
+    def driver(self, bus: Port, context: Context) -> WindDriver:
         return WindDriver(self, bus, context)
 
-    def emulator(self, surroundings: Surroundings) -> "WindEmulator":
+    def emulator(self, surroundings: Surroundings) -> WindEmulator:
         return WindEmulator(self, surroundings)
 
 

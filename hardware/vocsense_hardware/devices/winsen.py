@@ -86,10 +86,10 @@ class Winsen(SerialDevice, frozen=True, kw_only=True, tag="winsen"):
         step = 1000 * self.ppm_per_count if self.ppm_per_count else 1.0
         return [Signal(self.gas, "ppb", 1 / self.period_s, self.label, step)]
 
-    def driver(self, bus: Port, context: Context) -> "WinsenDriver":
+    def driver(self, bus: Port, context: Context) -> WinsenDriver:
         return WinsenDriver(self, bus, context)
 
-    def emulator(self, surroundings: Surroundings) -> "WinsenEmulator":
+    def emulator(self, surroundings: Surroundings) -> WinsenEmulator:
         return WinsenEmulator(self, surroundings)
 
 

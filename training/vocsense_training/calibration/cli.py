@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -20,8 +20,6 @@ from vocsense_core.commands import (
     working,
 )
 from vocsense_core.units import known_unit, split_unit
-
-_Command = TypeVar("_Command", bound=Callable[..., Any])
 
 
 @click.group(cls=LazyGroup, extra="training")
@@ -50,7 +48,7 @@ def _seconds(_context: click.Context, _option: click.Parameter, minutes: float |
     return minutes and 60 * minutes
 
 
-def _unit_option(more: str = "") -> Callable[[_Command], _Command]:
+def _unit_option[F: Callable[..., Any]](more: str = "") -> Callable[[F], F]:
     text = f"The unit of a column whose header has none{more}."
     return click.option("--unit", "units", multiple=True, metavar="NAME=UNIT", callback=_units, help=text)
 

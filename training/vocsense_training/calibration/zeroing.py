@@ -47,7 +47,9 @@ def zero_table(sensor: Table, path: Path, spec: PidSpec, *, subtract: bool) -> p
         subtract=subtract,
     )
     value, uncertainty, zero = np.round(results, 4) / scale
-    flags |= np.array(list(map(spec.weather_flags, temperature.tolist(), humidity.tolist())), np.uint32)
+    flags |= np.array(
+        list(map(spec.weather_flags, temperature.tolist(), humidity.tolist(), strict=True)), np.uint32
+    )
     frame = result_table(sensor, value, uncertainty, flags).assign(zero=zero)
     return with_gas_column(frame, VOC, unit)
 

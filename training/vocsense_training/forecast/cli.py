@@ -105,13 +105,13 @@ def _progress(task: str) -> Iterator[Callable[[float], None]]:
 @click.option("--simulated", is_flag=True, help="Label the model as trained on simulated readings.")
 def train(
     quantity: str,
-    method: "Method",
+    method: Method,
     horizons: list[int],
     output: Path,
     report: Path | None,
     levels: tuple[float, ...],
-    imputation: "Imputation | None",
-    intervals: "IntervalMethod",
+    imputation: Imputation | None,
+    intervals: IntervalMethod,
     quick: bool,
     simulated: bool,
     **reading: Any,
@@ -171,7 +171,7 @@ def backtest(
     output: Path,
     report: Path | None,
     levels: tuple[float, ...],
-    intervals: "IntervalMethod | None",
+    intervals: IntervalMethod | None,
     **reading: Any,
 ) -> None:
     """Forecast from every hour of a later period, as the gateway would have."""

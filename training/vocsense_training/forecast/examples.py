@@ -58,11 +58,11 @@ class Learner(Protocol):
     def predict(self, feed: dict[str, Array]) -> Array:
         """The fitted estimators' answer to one of `inputs.feeds`."""
 
-    def export(self, graph: "OnnxGraph") -> str:
+    def export(self, graph: OnnxGraph) -> str:
         """Declare the inputs, and return the tensor that equals `predict`."""
 
 
-def gain_shares(booster: "xgboost.Booster") -> Array:
+def gain_shares(booster: xgboost.Booster) -> Array:
     """Each input's share of the gain in the trees."""
     scores = booster.get_score(importance_type="total_gain")
     gains = np.array([scores.get(f"f{index}", 0) for index in range(booster.num_features())], float)

@@ -29,7 +29,7 @@ class LagTable:
     station: Array
 
     @classmethod
-    def draw(cls, examples: Examples, rows: int = _ROWS) -> "LagTable":
+    def draw(cls, examples: Examples, rows: int = _ROWS) -> LagTable:
         random, parts = np.random.default_rng(0), []
         for origins in examples.origins():
             names, lags, convolved = paper_lags(origins)
@@ -67,7 +67,7 @@ class GcnMlr:
     intercept: float
 
     @classmethod
-    def fit(cls, lags: Array, convolved: Array, later: Array, selected: Array, steps: int = 600) -> "GcnMlr":
+    def fit(cls, lags: Array, convolved: Array, later: Array, selected: Array, steps: int = 600) -> GcnMlr:
         random, x, spread = np.random.default_rng(0), lags[:, selected], convolved[:, selected]
         weights = random.normal(0, len(selected) ** -0.5, (len(selected), _UNITS)).astype(np.float32)
         bias, on_units = np.zeros((2, _UNITS), np.float32)

@@ -28,7 +28,7 @@ class Scaler:
     gain: Array
 
     @classmethod
-    def fit(cls, rows: Array) -> "Scaler":
+    def fit(cls, rows: Array) -> Scaler:
         sample = np.ma.masked_invalid(rows[:: len(rows) // 20_000 + 1].astype(float))
         deviation = sample.std(axis=0).filled(0)
         gain = np.where(deviation > 1e-4, 2 / np.maximum(deviation, 1e-4), 0)

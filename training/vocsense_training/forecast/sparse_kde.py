@@ -21,7 +21,7 @@ class SparseKde:
     weights: Array
 
     @classmethod
-    def fit(cls, errors: Array) -> "SparseKde":
+    def fit(cls, errors: Array) -> SparseKde:
         """A relevance-vector regression on the plain kernel density, refitted until no weight is negative."""
         scale = 2 * float(np.abs(errors).mean()) + 1e-12
         axis = np.arcsinh(errors / scale)

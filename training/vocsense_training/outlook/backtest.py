@@ -36,7 +36,7 @@ class Backtest:
 
     def served(self, forecast: Floats) -> float:
         """The share of the cases in which the method was not dropped."""
-        return float(np.isfinite(self.errors(forecast)).sum() / max(np.isfinite(self.actual).sum(), 1))
+        return float(np.isfinite(self.errors(forecast)).sum() / max(int(np.isfinite(self.actual).sum()), 1))
 
     def weights(self, known: int | None = None) -> dict[str, float]:
         """From the errors that could be seen after `known` years; by default, from all."""

@@ -124,7 +124,7 @@ def _result_of(years: int, test: Callable[..., Result], series: Floats, *setting
     with warnings.catch_warnings(action="ignore"):
         try:
             statistic, p = test(series, *settings)
-        except (InfeasibleTestException, np.linalg.LinAlgError):
+        except InfeasibleTestException, np.linalg.LinAlgError:
             return _UNTESTED
     return (statistic, p) if np.isfinite([statistic, p]).all() else _UNTESTED
 

@@ -46,5 +46,5 @@ def request(method: str, url: str, content: Any = None, headers: Mapping[str, st
         raise Undelivered("The server's TLS certificate or protocol was not accepted.") from None
     except requests.ConnectionError:
         raise Undelivered("The server cannot be reached.") from None
-    except (requests.RequestException, ValueError):
+    except requests.RequestException, ValueError:
         raise Undelivered("The address is not a valid URL.") from None

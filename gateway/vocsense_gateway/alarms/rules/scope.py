@@ -23,7 +23,7 @@ class Mark(NamedTuple):
     reading: float = 0.0
     level: float = 0.0
 
-    def exceeds(self, other: "Mark") -> bool:
+    def exceeds(self, other: Mark) -> bool:
         return self.reading > WORSE * other.reading or self.level > other.level
 
 
@@ -36,26 +36,26 @@ class Scope:
     boxes: dict[str, Mark] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, marks: Iterable[tuple[str, Mark]]) -> "Scope":
+    def of(cls, marks: Iterable[tuple[str, Mark]]) -> Scope:
         """The highest for each box."""
         boxes: dict[str, Mark] = {}
         for box, mark in marks:
             boxes[box] = _each(max, [mark, boxes[box]]) if box in boxes else mark
         return cls(boxes)
 
-    def __or__(self, other: "Scope") -> "Scope":
+    def __or__(self, other: Scope) -> Scope:
         return Scope.of([*self.boxes.items(), *other.boxes.items()])
 
-    def __and__(self, other: "Scope") -> "Scope":
+    def __and__(self, other: Scope) -> Scope:
         both = self.boxes.keys() & other.boxes.keys()
         return Scope({box: _each(min, [self.boxes[box], other.boxes[box]]) for box in sorted(both)})
 
     def highest(self) -> Mark:
         return _each(max, self.boxes.values())
 
-    def in_clean_air(self) -> "Scope":
+    def in_clean_air(self) -> Scope:
         return Scope(dict.fromkeys(self.boxes, Mark()))
 
-    def with_lower_levels(self) -> "Scope":
+    def with_lower_levels(self) -> Scope:
         """A page that tells a reading also tells the levels below it."""
         return Scope({box: Mark(mark.reading, max(mark)) for box, mark in self.boxes.items()})

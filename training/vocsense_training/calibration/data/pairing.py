@@ -50,7 +50,7 @@ class Colocation:
     def paired(self) -> np.ndarray:
         return np.isfinite(self.truth) & np.isfinite(self.inputs).all(axis=1)
 
-    def without(self, names: list[str], finding: str) -> "Colocation":
+    def without(self, names: list[str], finding: str) -> Colocation:
         kept = [i for i, other in enumerate(self.names) if other not in names]
         if not kept:
             raise VocsenseError(f"The sensor has no usable input: {finding}")

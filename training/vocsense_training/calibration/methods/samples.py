@@ -29,14 +29,14 @@ class Samples:
     def __len__(self) -> int:
         return len(self.truth)
 
-    def __getitem__(self, rows: Rows) -> "Samples":
+    def __getitem__(self, rows: Rows) -> Samples:
         return replace(self, times_s=self.times_s[rows], terms=self.terms[rows], truth=self.truth[rows])
 
     @property
     def inputs(self) -> Floats:
         return self.terms[:, : self.roles.width]
 
-    def thinned(self, most: int) -> "Samples":
+    def thinned(self, most: int) -> Samples:
         return self[:: -(-len(self) // most)]
 
     def without(self, inputs: list[int], centre: Floats, memories: int) -> Floats:

@@ -30,7 +30,7 @@ class Affine:
     def emit(self, graph: OnnxGraph, rows: str) -> str:
         return graph.op("Add", graph.op("MatMul", rows, self.weights), self.offset)
 
-    def then(self, after: "Affine") -> "Affine":
+    def then(self, after: Affine) -> Affine:
         return Affine(self.weights @ after.weights, after(np.asarray(self.offset)))
 
 

@@ -34,7 +34,7 @@ class Validation:
         truth = samples.truth[self.rows]
         return {name: score(truth, values) for name, values in self.values.items()}
 
-    def once(self) -> "Validation":
+    def once(self) -> Validation:
         """Each row from the first fold that reaches it, which is the one trained longest before."""
         rows, first = np.unique(self.rows, return_index=True)
         return Validation(rows, {name: values[first] for name, values in self.values.items()})
@@ -51,7 +51,7 @@ class Trained:
     validation: Validation
     weather: dict[str, Floats]  # humidity and temperature for each sample, by header
     utc_offset_s: int = 0
-    pca: "PcaSvr | None" = None
+    pca: PcaSvr | None = None
     candidate_errors: dict[str, dict[str, float]] = field(
         default_factory=dict
     )  # of windows: RMSE by model and test

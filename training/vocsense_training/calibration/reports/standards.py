@@ -101,7 +101,7 @@ class Expanded:
     def percent(self, level: Floats | float) -> Floats:
         """The relative expanded uncertainty at a concentration, with a coverage factor of 2."""
         random = max(self.variance - self.reference_uncertainty**2, 0.0)
-        return 200 * np.sqrt(random + (self.intercept + (self.slope - 1) * level) ** 2) / level
+        return np.asarray(200 * np.hypot(random**0.5, self.intercept + (self.slope - 1) * level) / level)
 
     def best_class(self, objective: CenObjective) -> int | None:
         """The best class whose uncertainty, slope and intercept are all met."""

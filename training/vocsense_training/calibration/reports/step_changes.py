@@ -26,7 +26,7 @@ class _Jumps:
     size: Floats
     strength: Floats  # against the scatter on both sides, which a steady drift raises along with the jump
 
-    def alone(self, other: "_Jumps") -> Floats:
+    def alone(self, other: _Jumps) -> Floats:
         """The strength where the other series does not share the jump, as it would share a change of air."""
         return (
             self.strength
