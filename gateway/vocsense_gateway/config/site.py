@@ -14,6 +14,7 @@ from vocsense_core.units import WEATHER_UNITS, check_quantity, known_unit
 from vocsense_gateway.config import alarms as alarms_section
 from vocsense_gateway.config import fleet as fleet_section
 from vocsense_gateway.config import forecast as forecast_section
+from vocsense_gateway.config import leaks as leaks_section
 from vocsense_gateway.config import store as store_section
 from vocsense_gateway.config import web as web_section
 
@@ -87,6 +88,7 @@ class SiteSettings(Settings, frozen=True):
     store: store_section.StoreSettings = field(default_factory=store_section.StoreSettings)
     web: web_section.WebSettings = field(default_factory=web_section.WebSettings)
     alarms: alarms_section.AlarmSettings = field(default_factory=alarms_section.AlarmSettings)
+    leaks: leaks_section.LeakSettings = field(default_factory=leaks_section.LeakSettings)
     forecast: forecast_section.ForecastSettings = field(default_factory=forecast_section.ForecastSettings)
     fleet: fleet_section.FleetSettings = field(default_factory=fleet_section.FleetSettings)
 
@@ -110,7 +112,7 @@ def settings_text(given: Mapping[str, Any]) -> str:
     """The commented file, with the given keys and sections set."""
     rest = {"format": FORMAT, **msgspec.to_builtins(given)}
     sections = []
-    others = (store_section, web_section, alarms_section, forecast_section, fleet_section)
+    others = (store_section, web_section, alarms_section, leaks_section, forecast_section, fleet_section)
     for template in (_UNITS, _MQTT, *(module.TEMPLATE for module in others)):
         heading = template.partition("\n")[0]
         sections.append(_filled(template, rest.pop(heading.strip("[]"), {})))

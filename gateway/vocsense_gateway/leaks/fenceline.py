@@ -21,7 +21,7 @@ from vocsense_gateway.store.store import Store
 LONGEST_DAYS = 366
 _FINE_DAYS = 7  # before these, hourly means serve as well and cost a sixtieth
 # Where a plume comes from depends on neither zero nor gain.
-_BARRED = barred_from(Use.MAP) & ~(Flag.UNCALIBRATED | Flag.SUSPECT)
+BARRED = barred_from(Use.MAP) & ~(Flag.UNCALIBRATED | Flag.SUSPECT)
 _WIND = ("wind_speed", "wind_direction")
 
 
@@ -68,8 +68,8 @@ def corrected(
         places = store.places.at(end_ms - 1)
         vanes = wind_sensors(store, settings, boxes, store.places.points(end_ms - 1), start_ms, end_ms)
         tables = [
-            [wide(read(first_ms, end_ms, [quantity], boxes), quantity, _BARRED)]
-            + [wide(winds, name, _BARRED) for name in _WIND]
+            [wide(read(first_ms, end_ms, [quantity], boxes), quantity, BARRED)]
+            + [wide(winds, name, BARRED) for name in _WIND]
             for read, first_ms in ((store.means.minutes, fine_ms), (store.means.hours, since_ms))
             for winds in [read(first_ms, end_ms, _WIND, set(vanes.values()))]
         ]

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, func, select
 
 from vocsense_core.errors import NotFound
 from vocsense_gateway.store.database import Database, fetch_rows, insert_rows, storable
-from vocsense_gateway.store.tables import boxes, revocations, streams
+from vocsense_gateway.store.tables import boxes, inlets, revocations, streams
 
 
 def among(column: ColumnElement[Any], names: Collection[str] | None) -> ColumnElement[bool]:
@@ -41,6 +41,11 @@ class Boxes:
         query = select(streams.c.box, func.max(streams.c.heard_ms)).group_by(streams.c.box)
         with self._db.read() as connection:
             return dict(fetch_rows(connection, query))
+
+    def heights(self) -> dict[str, float]:
+        """Of the inlets that a table of stations gave one, in metres."""
+        with self._db.read() as connection:
+            return dict(fetch_rows(connection, select(inlets)))
 
     def revoked(self) -> dict[str, int]:
         """The names that are out of service, and since when."""

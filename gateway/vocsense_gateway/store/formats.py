@@ -1,4 +1,4 @@
-"""The formats of the blobs that hold alarms' work, source areas, maps and forecasts.
+"""The formats of the blobs that hold alarms' work, leaks, source areas, maps and forecasts.
 
 These classes are the stored form, as MessagePack maps, and no other code works with them. Their field names
 never change: add a field with a default, or else raise `FORMAT` and migrate. A `Codec` pairs each with the
@@ -47,6 +47,47 @@ class Scope(_Blob):
 # Start, end, whether it was damp, and its multiple of the level, which the first release left off.
 SPAN = tuple[Any, ...]
 HEIGHT = tuple[int, float]  # a reading's end and value
+
+
+class Range(Struct):
+    best: float
+    lower90: float
+    upper90: float
+
+
+class Plume(Struct):
+    latitude: float
+    longitude: float
+    height: float
+    rate: float
+    turn: float
+    spread: float
+
+
+class LeakPlace(Struct):
+    latitude: float
+    longitude: float
+    radius: float
+    outline: list[tuple[float, float]]
+    outside: float
+    equipment: list[tuple[str, float]]
+
+
+class Estimate(_Blob):
+    leak: int
+    issued_s: int
+    start_s: int
+    seen_s: int
+    end_s: int | None
+    end_measured: bool
+    boxes: list[str]
+    peak: float
+    bearing: float | None
+    place: LeakPlace | None
+    rate: Range | None
+    mass: Range | None
+    plume: Plume | None
+    doubt: str
 
 
 class PolarCell(Struct):
@@ -242,7 +283,7 @@ def _translated(value: Any, classes: Mapping[type, type]) -> Any:
     if kind in (list, tuple):
         return kind([_translated(item, classes) for item in value])
     if kind not in classes:
-        return value
+        return value.item() if isinstance(value, np.generic) else value
     if isinstance(value, _Blob):
         check_format(value.format, FORMAT, "A record in the store")
     fields = (_translated(getattr(value, name), classes) for name in _field_names(kind))

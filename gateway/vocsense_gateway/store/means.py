@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 Names = Collection[str] | None
 Columns = dict[str, NDArray[Any]]
 
+_LONGEST_READING_MS = 5 * MINUTE_MS  # that a box can be set to
 _NUMBERS = ("partial", "minimum", "peak", "uncertainty")
 _TYPES: dict[str, Any] = {
     "box": object,
@@ -146,7 +147,42 @@ class Means:
     def minutes(
         self, start_ms: int, end_ms: int, quantities: Names = None, boxes: Names = None
     ) -> pd.DataFrame:
-        """Exact up to the last commit: an hour whose stored minutes are behind is worked out here."""
+        """Exact up to the last commit."""
+        parts = self._minute_parts(start_ms, end_ms, quantities, boxes)
+        columns = _minute_columns([(key[0], *parts[key]) for key in sorted(parts)])
+        self._to_site_units(columns, columns["quantity"])
+        within = (columns["time_ms"] >= start_ms) & (columns["time_ms"] < end_ms)
+        return _frame({name: column[within] for name, column in columns.items()})
+
+    def minute_table(
+        self, quantity: str, start_ms: int, end_ms: int, boxes: Collection[str], barred: int
+    ) -> pd.DataFrame:
+        """A row for every minute and a column for each box; NaN where incomplete or barred.
+
+        A reading that is several minutes long stands in each of them.
+        """
+        import pandas as pd
+
+        first_ms = start_ms - start_ms % _LONGEST_READING_MS - _LONGEST_READING_MS
+        names, times = {box: i for i, box in enumerate(boxes)}, np.arange(first_ms, end_ms, MINUTE_MS)
+        table, lengths = np.full((len(times), len(names)), np.nan), np.zeros((len(times), len(names)))
+        for (box, _, _), (made, i) in self._minute_parts(first_ms, end_ms, [quantity], boxes).items():
+            spans, rows = made.spans, (made.spans.time_ms - first_ms) // MINUTE_MS
+            kept = slice(*np.searchsorted(rows, [0, len(times)]))
+            covered_ms = spans.covered_ms[kept, i]
+            usable = (covered_ms >= COMPLETE * MINUTE_MS - 1) & (spans.flags[kept, i] & barred == 0)
+            table[rows[kept], names[box]] = np.where(usable, spans.mean[kept, i].astype(np.float32), np.nan)
+            lengths[rows[kept], names[box]] = np.maximum(covered_ms / MINUTE_MS, 1)
+        for later in range(1, _LONGEST_READING_MS // MINUTE_MS):
+            reaches = (lengths[:-later] > later) & (lengths[later:] == 0)
+            table[later:][reaches] = table[:-later][reaches]
+        scale, offset = self._units.from_stored().get(quantity, (1, 0))
+        return pd.DataFrame(table * scale + offset, times, list(names))[times >= start_ms]
+
+    def _minute_parts(
+        self, start_ms: int, end_ms: int, quantities: Names, boxes: Names
+    ) -> dict[tuple[str, str, int], tuple[Minutes, int]]:
+        """By box, quantity and hour, with the quantity's column. An hour that is behind is made here."""
         parts: dict[tuple[str, str, int], tuple[Minutes, int]] = {}
         with self._db.read() as connection:
             for names in _some(boxes):
@@ -173,10 +209,19 @@ class Means:
                             for column, name in enumerate(made.names):
                                 if quantities is None or name in quantities:
                                     parts[box, name, hour_ms] = made, column
-        columns = _minute_columns([(key[0], *parts[key]) for key in sorted(parts)])
-        self._to_site_units(columns, columns["quantity"])
-        within = (columns["time_ms"] >= start_ms) & (columns["time_ms"] < end_ms)
-        return _frame({name: column[within] for name, column in columns.items()})
+        return parts
+
+    def measuring(self, quantity: str, start_ms: int, end_ms: int, boxes: Names = None) -> set[str]:
+        """The boxes that have minutes of the quantity in the hours that the period touches."""
+        name = tables.boxes.c.name
+        own = select(minutes.c.box).where(
+            minutes.c.box == name,
+            minutes.c.hour_ms >= hour_of(start_ms),
+            minutes.c.hour_ms < end_ms,
+            minutes.c.quantity == storable(quantity),
+        )
+        with self._db.read() as connection:
+            return set(connection.scalars(select(name).where(among(name, boxes), own.exists())))
 
     def raw_hours(self, box: str, start_ms: int, end_ms: int) -> pd.DataFrame:
         """Each signal in millivolts, over all readings whatever their flags."""

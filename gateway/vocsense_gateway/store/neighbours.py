@@ -39,9 +39,10 @@ def wind_sensors(
     points: Mapping[str, Point],
     start_ms: int,
     end_ms: int,
+    vanes: set[str] | None = None,
 ) -> dict[str, str]:
-    """For each box that has one: the mast that the settings name, itself, or the nearest with a vane."""
-    vanes = reporting(store, "wind_direction", start_ms, end_ms)
+    """For each box that has one: the mast that the settings name, itself, or the nearest of the `vanes`."""
+    vanes = reporting(store, "wind_direction", start_ms, end_ms) if vanes is None else vanes
     found = {}
     for box in boxes:
         if box in settings.wind_from or box in vanes:

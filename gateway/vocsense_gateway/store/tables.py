@@ -53,6 +53,7 @@ quantities = _table("quantities", {"name": Text}, unit=Text)  # the unit that me
 boxes = _table("boxes", {"name": Text}, added_ms=Long)
 placements = _table("placements", {"box": Text, "since_ms": Long},
     latitude=_Null(Double), longitude=_Null(Double), away=Boolean, note=Text)
+inlets = _table("inlets", {"box": Text}, height_m=Double)  # from a table of stations
 box_gases = _table("box_gases", {"box": Text, "since_ms": Long}, gas=Text)  # what its PID reports as
 audit = _table("audit", _SERIAL, time_ms=Long, who=Text, action=Text, subject=Text, detail=Text)
 logged_settings = _table("alarm_marks", {"name": Text}, value=Text)  # as last written to the audit log
@@ -131,6 +132,9 @@ deliveries = _table("alarm_deliveries", _SERIAL, Index(None, "route", "due_ms"),
     recipient=Text)
 # Those whose last attempt failed.
 route_faults = _table("route_faults", {"route": Text, "recipient": Text}, since_ms=Long, problem=Text)
+# `estimate` is the latest `formats.Estimate`. `end_ms` is NULL while it goes on.
+leaks = _table("leaks", {"id": Long}, Index(None, "incident"), Index(None, "end_ms"),
+    incident=_Null(Long), quantity=Text, unit=Text, start_ms=Long, end_ms=_Null(Long), estimate=LargeBinary)
 sources = _table("source_areas", {"incident": Long}, found=LargeBinary)  # under 0, the site's
 
 # The fleet

@@ -1,0 +1,29 @@
+"""The leaks on record, each with its latest estimate. The oldest come first."""
+
+from sqlalchemy import or_
+
+from vocsense_gateway.store import tables
+from vocsense_gateway.store.leaks import Leak, find_leaks, save_leak
+from vocsense_gateway.store.store import Store
+
+__all__ = ["Leak", "during", "going_on", "keep"]
+
+_leak = tables.leaks.c
+
+
+def during(store: Store, start_ms: int, end_ms: int) -> list[Leak]:
+    with store.read() as connection:
+        return find_leaks(
+            connection, _leak.start_ms < end_ms, or_(_leak.end_ms.is_(None), _leak.end_ms > start_ms)
+        )
+
+
+def going_on(store: Store) -> list[Leak]:
+    with store.read() as connection:
+        return find_leaks(connection, _leak.end_ms.is_(None))
+
+
+def keep(store: Store, leak: Leak) -> None:
+    """Store it under its estimate's number, and tell nobody."""
+    with store.write() as connection:
+        save_leak(connection, leak)
