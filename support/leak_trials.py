@@ -1,36 +1,13 @@
-"""The locator and the neighbour comparison on simulated sites."""
-
-import numpy as np
-from scipy.spatial import Delaunay
+"""The estimator and the neighbour comparison on simulated sites."""
 
 from support.simulated import plumes
-from vocsense_analysis.sources.baseline import correct
-from vocsense_analysis.sources.locator import SourceArea, locate, locate_recent
+from vocsense_analysis.leaks.rises import rises
+from vocsense_analysis.leaks.tracking import follow
 from vocsense_analysis.sources.neighbours import compare, nearest, zero_error_of
-from vocsense_analysis.sources.series import each_minute
-from vocsense_core.times import HOUR_S
 
 
-def place(seed, leak_hours=24):
-    """The error in metres, whether the area holds the leak, and its radius; None if no source is given."""
-    series, places, source = plumes.site(seed, leak_hours=leak_hours)
-    _, area = locate_recent({name: correct(rows) for name, rows in series.items()}, places, 48 * HOUR_S)
-    return _scored(area, source)
-
-
-def place_young(seed, leak_hours=1):
-    """The same from the last hour's minute means, as for an incident that began an hour ago."""
-    series, places, source = plumes.site(seed, leak_hours=leak_hours, rows=each_minute)
-    return _scored(
-        locate({name: correct(rows).since(47 * HOUR_S) for name, rows in series.items()}, places), source
-    )
-
-
-def _scored(area, source):
-    if not isinstance(area, SourceArea):
-        return None
-    error = np.hypot(area.east - source[0], area.north - source[1])
-    return error, Delaunay(area.outline).find_simplex(source) >= 0, area.radius
+def estimates(site):
+    return list(follow(site.layout, rises(site.rows)))
 
 
 def drift(seed, regional_ppb=30, pids=True):

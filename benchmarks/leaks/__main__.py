@@ -21,22 +21,6 @@ def main(sites, first_seed):
         missed.append(not met)
 
     print(f"All simulated: {sites} sites of 1 km with 12 boxes, seeds {seeds[0]} to {seeds[-1]}.")
-    for hours in (24, 12, 1):
-        place = leak_trials.place if hours > 1 else leak_trials.place_young
-        placed = np.array([found for seed in seeds if (found := place(seed, leak_hours=hours))])
-        errors, inside, radii = placed.reshape(-1, 3).T
-        near = int((errors <= 100).sum())
-        show(
-            f"After {hours:2} h of leak: within 100 m at {near} of {sites}, "
-            f"no place given at {sites - len(errors)}; "
-            f"median error {np.median(errors):.0f} m; the area (median radius {np.median(radii):.0f} m) "
-            f"holds it at {inside.sum():.0f} of {len(errors)}",
-            hours != 24 or near >= 0.9 * sites,
-        )
-    clean = range(first_seed, first_seed + 5 * sites)
-    false = sum(bool(leak_trials.place(seed, 0) or leak_trials.place_young(seed, 0)) for seed in clean)
-    show(f"No leak, but fog, traffic and regional air: a source in {false} of {len(clean)} runs", not false)
-
     for case, regional_ppb, pids in _DRIFT_CASES:
         days, blamed = zip(*(leak_trials.drift(seed, regional_ppb, pids) for seed in seeds), strict=True)
         days = [day for day in days if day]

@@ -1,16 +1,28 @@
-"""Simulated sites. The plume is a train of Gaussian puffs carried by a meandering wind, with Briggs's
-spreads, ground reflection and travel time: none of which the locator's own model has."""
+"""Simulated sites. The plume is a train of Gaussian puffs in a wind that varies within each minute. Its rate
+wanders, and its stability class is drawn at random: the estimator's own model has none of that."""
+
+from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy.signal import lfilter
 
 from support.simulated import pid_zero
-from vocsense_analysis.sources.series import Wind, from_minutes
+from vocsense_analysis.leaks.layout import Layout, Spot, on_circle
+from vocsense_analysis.leaks.rows import Rows, ug_m3_per_unit
+from vocsense_analysis.projection import Projection
+from vocsense_analysis.sources.series import Wind, mean_wind
+from vocsense_analysis.table_options import TableOptions
+from vocsense_analysis.tables import read_series
 from vocsense_core.times import HOUR_S
 
+START_S = 1_750_032_000  # a midnight in June, in UTC
+GROUND = Projection(51.9, 4.3)  # has its origin at the site's south-west corner
+UG_M3 = float(ug_m3_per_unit("voc", "ppb"))
 SIDE_M = 1000
 BOXES = 12
 PUFF_S = 15
+PER_MINUTE = 60 // PUFF_S
 
 
 def wander(random, steps, memory, columns=()):
@@ -40,50 +52,129 @@ def weather(random, steps):
     return Wind(speed, (random.uniform(0, 360) + veer + meander) % 360)
 
 
-def puffs(random, wind, source, boxes, first):
-    """Concentration at each step and box from a leak that starts at step `first`."""
-    angle = np.radians(wind.direction)
-    track = np.cumsum(-np.c_[np.sin(angle), np.cos(angle)] * wind.speed[:, None] * PUFF_S, axis=0)
+def recorded_wind(data, name):
+    """By the minute: METEC's four days, or the SPod's one, which is mostly under 1 m/s."""
+    path = {"metec": "releases/metec/readings.csv.gz", "spod": "as-published/spod-pid.csv"}[name]
+    frame = read_series(data / path, TableOptions(day_first=False, zone="UTC")).frame
+    minutes, groups = np.unique(frame["time"], return_inverse=True)
+    wind = mean_wind(groups, len(minutes), Wind(*frame[["wind_speed", "wind_direction"]].to_numpy().T))
+    return Wind(*pd.DataFrame(np.c_[wind.speed, wind.direction]).ffill().bfill().to_numpy().T)
+
+
+def _played(random, recorded, minutes):
+    """From a random minute of the record and turned at random, with gusts within each minute."""
+    rows = np.repeat(
+        (random.integers(len(recorded.speed)) + np.arange(minutes)) % len(recorded.speed), PER_MINUTE
+    )
+    direction = recorded.direction[rows] + random.uniform(0, 360) + 8 * wander(random, len(rows), 2)
+    return Wind(recorded.speed[rows], direction % 360)
+
+
+def puffs(random, wind, source, points, first, last=None):
+    """ppb at each step and point, from a leak of 1 kg/h on average between the steps `first` and `last`."""
+    track = np.cumsum(-on_circle(wind.direction) * wind.speed[:, None] * PUFF_S, axis=0)
     run = np.cumsum(wind.speed * PUFF_S)
     across, up = random.choice([(0.11, 0.08), (0.08, 0.06), (0.06, 0.03)])  # classes C, D and E
     height = random.uniform(1, 8)
-    mass = np.exp(0.4 * wander(random, len(run), 120)) * (np.arange(len(run)) >= first)
-    total = np.zeros((len(run), len(boxes)))
-    for age in range(1, 100):
+    mass = np.zeros(len(run))
+    mass[first:last] = np.exp(0.4 * wander(random, len(run), 120))[first:last]
+    mass *= 1e9 / HOUR_S * PUFF_S / UG_M3 / mass[first:last].mean()
+    total = np.zeros((len(run), len(points)))
+    for age in range(1, min(HOUR_S // PUFF_S, len(run) - first)):
         now, then = slice(first + age, None), slice(first, -age)
         travelled = (run[now] - run[then])[:, None]
         wide = 8 + across * travelled / np.sqrt(1 + 1e-4 * travelled)
         tall = 2 + up * travelled / np.sqrt(1 + 1.5e-3 * travelled)
-        apart = ((source + track[now] - track[then])[:, None] - boxes) ** 2
+        east, north = (source + track[now] - track[then]).T[..., None] - points.T[:, None]
         layer = sum(np.exp(-0.5 * ((2 + sign * height) / tall) ** 2) for sign in (-1, 1)) / tall
-        total[now] += mass[then, None] * np.exp(-0.5 * apart.sum(axis=2) / wide**2) / wide**2 * layer
-    return total * random.uniform(1, 5) * 2e6  # 100 to 500 ppb or so, 500 m downwind
+        spread = np.minimum((east**2 + north**2) / wide**2, 100)
+        total[now] += mass[then, None] * layer / wide**2 * np.exp(-0.5 * spread)
+    return total / (2 * np.pi) ** 1.5
 
 
-def site(seed, hours=48, leak_hours=24, rows=from_minutes):
-    """Each box's series, the boxes' places, and the leak's."""
+@dataclass
+class Leak:
+    """Metres from the site's south-west corner, kg/h, and hours from the start of the record."""
+
+    place: np.ndarray
+    rate: float
+    start_h: float
+    end_h: float | None = None
+
+    @property
+    def start_s(self):
+        return START_S + round(self.start_h * HOUR_S)
+
+    def metres_from(self, place):
+        return float(np.hypot(*(GROUND.to_metres(place.latitude, place.longitude) - self.place)))
+
+
+def leak(random, start_h, end_h=None, outside=False):
+    """100 to 500 ppb or so, 500 m downwind. One outside lies 0.3 to 1.5 km off, and is larger."""
+    place, rate = random.uniform(0.1, 0.9, 2) * SIDE_M, 17.6 * random.uniform(1, 5)
+    if outside:
+        way = on_circle(random.uniform(0, 360))
+        place = SIDE_M / 2 + way * (SIDE_M / 2 / np.abs(way).max() + random.uniform(300, 1500))
+    return Leak(place, rate * (4 if outside else 1), start_h, end_h)
+
+
+@dataclass
+class Site:
+    layout: Layout
+    values: pd.DataFrame  # ppb, with minutes down and boxes across, as have the next two
+    speeds: pd.DataFrame
+    directions: pd.DataFrame
+    leaks: list[Leak]
+    elsewhere: np.ndarray  # true ppb: leak, minute, point
+
+    @property
+    def rows(self):
+        tables = self.values, self.speeds, self.directions
+        return Rows.of(self.layout, self.values.index.to_numpy(), 60, *tables, UG_M3)
+
+
+def spots(prefix, points):
+    return tuple(
+        Spot(f"{prefix}{i}", *map(float, GROUND.to_degrees(point))) for i, point in enumerate(points)
+    )
+
+
+def site(seed, hours=48, leak_hours=24, *, leaks=None, recorded=None, turn=0, outside=False, points=()):
+    """A fenced square kilometre, with one leak in its last `leak_hours` unless `leaks` lists others.
+
+    The wind is made up unless it is `recorded`. The air moves `turn` degrees clockwise of what all vanes say.
+    """
     random = np.random.default_rng(seed)
-    boxes, source = layout(random), random.uniform(0.1, 0.9, 2) * SIDE_M
-    minutes, per_minute = hours * 60, 60 // PUFF_S
-    wind = weather(random, minutes * per_minute)
+    boxes, minutes = layout(random), hours * 60
+    if leaks is None:
+        leaks = [leak(random, hours - leak_hours, outside=outside)] if leak_hours else []
+    wind = _played(random, recorded, minutes) if recorded else weather(random, minutes * PER_MINUTE)
     air = 20 * np.exp(0.5 * wander(random, minutes, 180))[:, None] + np.zeros(BOXES)
     fog = np.exp(-(((np.arange(minutes) - minutes + random.uniform(60, 1400)) / 90) ** 4))
     air += fog[:, None] * random.choice([0, 150]) * random.uniform(0.5, 1.5, BOXES)
     vehicles = random.random(air.shape) < 1 / 400
     air += lfilter([1, 0.6, 0.2], [1], vehicles * random.exponential(80, air.shape), axis=0)
-    if leak_hours:
-        plume = puffs(random, wind, source, boxes, round((hours - leak_hours) * 60) * per_minute)
-        air += plume.reshape(minutes, per_minute, BOXES).mean(axis=1)
-    read = air * random.lognormal(0, 0.15, BOXES) + random.normal(0, 10, BOXES)
+    everywhere = np.vstack([boxes, np.reshape(points, (-1, 2))])
+    gas = np.zeros((len(leaks), minutes, len(everywhere)))
+    for at, one in enumerate(leaks):
+        steps = (h and round(h * 60) * PER_MINUTE for h in (one.start_h, one.end_h))
+        plume = puffs(random, wind, one.place, everywhere, *steps)
+        gas[at] = one.rate * plume.reshape(minutes, PER_MINUTE, -1).mean(axis=1)
+    read = (air + gas.sum(axis=0)[:, :BOXES]) * random.lognormal(0, 0.15, BOXES) + random.normal(0, 10, BOXES)
     read += random.normal(0, 1.5, air.shape) + 3 * wander(random, minutes, 240, [BOXES])
     # One mast for the site, or a vane on each box; each is a few degrees out.
-    errors = random.normal(0, 3, 1 if random.random() < 0.5 else BOXES)
-    vanes = wind.direction[::per_minute, None] + errors + random.normal(0, 5, (minutes, len(errors)))
-    vanes = np.broadcast_to(vanes % 360, air.shape)
-    time_s, speed = np.arange(minutes) * 60, wind.speed[::per_minute]
+    errors = random.normal(-turn, 3, 1 if random.random() < 0.5 else BOXES)
+    measured = mean_wind(np.arange(len(wind.speed)) // PER_MINUTE, minutes, wind)
+    vanes = measured.direction[:, None] + errors + random.normal(0, 5, (minutes, len(errors)))
+    time_s = START_S + np.arange(minutes) * 60
     read, _ = pid_zero.reported(random, time_s, read)
-    series = {f"box-{i}": rows(time_s, read[:, i], Wind(speed, vanes[:, i])) for i in range(BOXES)}
-    return series, dict(zip(series, map(tuple, boxes), strict=True)), source
+    fence = spots("", np.array([[0, 0], [0, 1], [1, 1], [1, 0], [0, 0]]) * SIDE_M)
+    placed = Layout(spots("box-", boxes), (), [(corner.longitude, corner.latitude) for corner in fence])
+    tables = (
+        pd.DataFrame(table, time_s, placed.names[: table.shape[1]])
+        for table in (read, measured.speed[:, None] + 0 * errors, vanes % 360)
+    )
+    return Site(placed, *tables, leaks, gas[..., BOXES:])
 
 
 def weeks(seed, loss=0.3, days_before=28, days_after=14, regional_ppb=30):

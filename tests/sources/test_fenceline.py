@@ -6,10 +6,9 @@ from hypothesis import strategies as st
 from support import leak_trials
 from support.simulated import plumes
 from vocsense_analysis.sources.baseline import correct, events
-from vocsense_analysis.sources.locator import NoSource, locate
 from vocsense_analysis.sources.neighbours import compare, nearest
 from vocsense_analysis.sources.polar import polar
-from vocsense_analysis.sources.series import Wind, each_minute, from_minutes, mean_wind
+from vocsense_analysis.sources.series import Wind, from_minutes, mean_wind
 from vocsense_analysis.table_options import TableOptions
 from vocsense_analysis.tables import read_series
 
@@ -75,14 +74,6 @@ def test_the_epa_spod_day(data):
     assert first.start_s <= at("15:18") < at("15:45") <= first.end_s
     assert second.start_s <= at("20:12") < second.end_s
     assert polar(corrected).calm > 0.7
-    assert isinstance(locate({"spod": corrected}, {"spod": (0, 0)}), NoSource)
-
-
-@pytest.mark.parametrize("seed", [0, 1, 2])
-def test_a_leak_is_placed_within_its_area_and_clean_air_is_not(seed):
-    error, inside, radius = leak_trials.place(seed)
-    assert error < 100 and inside and radius < 200
-    assert leak_trials.place(seed, leak_hours=0) is None
 
 
 def findings(means, places, direction):
@@ -114,18 +105,6 @@ def test_a_shifted_zero_and_a_dead_sensor_are_named_despite_gaps():
 
 def test_boxes_on_one_pole_are_not_their_own_neighbours():
     assert [sorted(row) for row in nearest(np.zeros((3, 2)))] == [[1, 2], [0, 2], [0, 1]]
-
-
-def test_a_wide_plume_is_placed_from_twenty_minutes():
-    places = {f"b{i}": (400 * np.sin(a), 400 * np.cos(a)) for i, a in enumerate(np.arange(12) * np.pi / 6)}
-    minutes, random = np.arange(80), np.random.default_rng(0)
-    wind, boxes = Wind(np.full(80, 3.0), 250 + 15 * np.sin(minutes / 2)), {}
-    for name, (east, north) in places.items():
-        turn = (wind.direction - np.degrees(np.arctan2(-150 - east, 50 - north)) + 180) % 360 - 180
-        plume = 2e5 / np.hypot(-150 - east, 50 - north) * np.exp(-np.abs(turn) / 20) * (minutes >= 60)
-        boxes[name] = correct(each_minute(60 * minutes, plume + random.normal(20, 1, 80), wind)).since(3600)
-    area = locate(boxes, places)
-    assert np.hypot(area.east + 150, area.north - 50) < min(100, area.radius)
 
 
 def test_sound_pids_are_not_blamed_for_their_zeros():

@@ -5,15 +5,16 @@ between them. For each row and distance, `Paths` has where the air came from and
 """
 
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from vocsense_analysis.leaks.estimate import Plume
 from vocsense_analysis.leaks.layout import on_circle
 from vocsense_analysis.projection import Projection
 from vocsense_analysis.sources.series import Floats, Times, Wind
+from vocsense_core.averaging import direction_of, wind_vector
 from vocsense_core.times import DAY_S, HOUR_S
 
 DISTANCES = 5 * 1.6 ** np.arange(15)  # metres, at which paths are worked out
@@ -67,6 +68,15 @@ class Air:
         stability = _stability(_sun_elevation(time_s + step_s / 2, latitude, longitude), wind.speed)
         return cls(time_s, step_s, wind, _paths(step_s, wind, stability))
 
+    @property
+    def is_moving(self) -> NDArray[np.bool_]:
+        """The rows whose wind is known, and no calm."""
+        return (self.wind.speed >= CALM) & np.isfinite(self.paths.bearing[:, 0])
+
+    def upwind(self, weights: Floats) -> float:
+        """The mean direction that the wind came from."""
+        return float(direction_of(np.nansum(weights * wind_vector(self.wind.direction))))
+
     def __getitem__(self, rows: slice | Times) -> Air:
         paths = Paths(*(getattr(self.paths, field.name)[rows] for field in fields(Paths)))
         return Air(
@@ -87,7 +97,7 @@ def dilution(
     NaN where the wind is not known.
     """
     metres, bearing = polar(offsets)
-    place = np.interp(np.log(metres), np.log(DISTANCES), range(len(DISTANCES)))
+    place = knot_of(metres)
     near = np.minimum(place.astype(int), len(DISTANCES) - 2)
     paths, share = air.paths, place - near
 
@@ -107,9 +117,9 @@ def predicted(air: Air, plume: Plume, projection: Projection, points: Floats, he
     return plume.rate * dilution(air, offsets, plume.height, heights, plume.turn, plume.spread)
 
 
-def crosswind(off_axis: Floats, width: Floats) -> Floats:
+def crosswind(off_axis: NDArray[Any], width: NDArray[Any]) -> NDArray[Any]:
     """The share of the plume in each radian. Both arguments are in degrees."""
-    return np.exp(-0.5 * (off_axis / width) ** 2) / (np.radians(width) * (2 * np.pi) ** 0.5)
+    return np.exp(-0.5 * np.minimum((off_axis / width) ** 2, 60)) / (np.radians(width) * (2 * np.pi) ** 0.5)
 
 
 def vertical(depth: Floats, source_height: ArrayLike, box_height: ArrayLike) -> Floats:
@@ -125,7 +135,12 @@ def polar(offsets: Floats) -> tuple[Floats, Floats]:
     return np.maximum(np.hypot(east, north), DISTANCES[0]), np.degrees(np.arctan2(east, north))
 
 
-def turned(degrees: Floats) -> Floats:
+def knot_of(metres: Floats) -> Floats:
+    """Where a distance falls among `DISTANCES`, as a fractional index."""
+    return np.interp(np.log(metres), np.log(DISTANCES), range(len(DISTANCES)))
+
+
+def turned(degrees: NDArray[Any]) -> NDArray[Any]:
     """Between −180 and 180."""
     return degrees - 360 * np.rint(degrees / 360)
 

@@ -1,7 +1,7 @@
 """The one reader and writer of tables."""
 
 from vocsense_analysis.table_options import TableOptions
-from vocsense_analysis.tables.listings import read_panel, read_stations
+from vocsense_analysis.tables.listings import read_panel, read_places, read_stations
 from vocsense_analysis.tables.names import column_name, header
 from vocsense_analysis.tables.series import read_series
 from vocsense_analysis.tables.sheet import Table
@@ -13,6 +13,7 @@ __all__ = [
     "column_name",
     "header",
     "read_panel",
+    "read_places",
     "read_series",
     "read_stations",
     "table_text",

@@ -1,5 +1,6 @@
 """Tables that are not series in time: stations and their places, and yearly panels."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,22 +10,38 @@ from vocsense_analysis.table_options import TableOptions
 from vocsense_analysis.tables.numbers import drop_missing_codes, read_numbers
 from vocsense_analysis.tables.sheet import Sheet, Table, read_sheet
 
+HIGHEST_M = 200  # more is likely a height above the sea
 _PLACE = {"latitude": 90, "longitude": 180}
 
 
 def read_stations(path: Path, options: TableOptions | None = None) -> pd.DataFrame:
     """`latitude` and `longitude`, indexed by station."""
+    return read_places(path, "station", options, sizes=())
+
+
+def read_places(
+    path: Path, kind: str, options: TableOptions | None = None, sizes: Sequence[str] = ("height", "radius")
+) -> pd.DataFrame:
+    """`latitude`, `longitude` and those of `sizes` that it has, in metres, indexed by the column `kind`."""
     # The readings' code for a missing value, such as 0, may be a true coordinate.
-    sheet = _read(path, options and replace(options, missing=()), ["station", *_PLACE])
-    places = read_numbers(sheet, list(_PLACE), required=_PLACE)[0]
+    sheet = _read(path, options and replace(options, missing=()), [kind, *_PLACE])
+    columns = [*_PLACE, *(name for name in sizes if name in sheet.cells)]
+    places = read_numbers(sheet, columns, required=columns)[0]
     for name, limit in _PLACE.items():
         if (wrong := ~places[name].between(-limit, limit)).any():
             raise sheet.refuse(f"the {name} is not a number of degrees within ±{limit}", wrong.idxmax())
-    stations = places.assign(station=sheet.labels("station")).drop_duplicates()
-    if (twice := stations.duplicated("station")).any():
+    for name in columns[2:]:
+        if (unit := sheet.units.get(name, "m")) not in ("m", "metres", "meters"):
+            raise sheet.refuse(f"the {name} is in {unit}: give it in metres")
+        if (wrong := (places[name] < 0) | (places[name] > HIGHEST_M)).any():
+            raise sheet.refuse(
+                f"the {name} is not within 0 to {HIGHEST_M} m above the ground", wrong.idxmax()
+            )
+    named = places.assign(**{kind: sheet.labels(kind)}).drop_duplicates()
+    if (twice := named.duplicated(kind)).any():
         line = twice.idxmax()
-        raise sheet.refuse(f"station {stations['station'][line]} is given a second place", line)
-    return stations.set_index("station")
+        raise sheet.refuse(f"{kind} {named[kind][line]} is given a second place", line)
+    return named.set_index(kind)
 
 
 def read_panel(path: Path, options: TableOptions | None = None) -> Table:

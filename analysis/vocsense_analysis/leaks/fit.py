@@ -1,0 +1,173 @@
+"""One steady source's place and rate, from the boxes' rises.
+
+Every place is tried with several heights, plume widths and errors of the vanes, and is weighed by how well it
+explains the rises. What the data cannot tell apart stays in the area and in the rate's interval.
+"""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vocsense_analysis.leaks import dispersion
+from vocsense_analysis.leaks.candidates import ELSEWHERE, Candidates
+from vocsense_analysis.leaks.estimate import Place, Plume, Range
+from vocsense_analysis.leaks.footprints import SPREADS, TURNS, Footprints, Singles
+from vocsense_analysis.leaks.layout import Layout, hull, on_circle
+from vocsense_analysis.leaks.rises import Rises
+from vocsense_analysis.sources.series import Floats
+
+_MOST_BOXES = 20
+_NOISE = 0.4  # of the detection limit: a smaller rise counts as none
+_EVEN = 0.3  # how far a box that saw much is weighed down, as a power
+_WORTH = 1.0  # independent observations in a row above the limit
+_MOST_WORTH = 70  # and in any number of them, as the model's own errors do not average out
+_VANE_ERRORS = ((0.7, 5.0), (0.3, 14.0))  # shares of sites, and degrees as a standard deviation
+_RARER = 0.3  # a leak ten times larger is 10 to this power rarer
+_RATE_ERROR = 0.35  # of the model itself, as the standard deviation of a logarithm
+_WIDEST_RATE = 100  # from the interval's lower end to its upper
+_LEAST_EXPLAINED = 0.15
+_SPLIT = 24  # cells at a time
+_Z90 = 1.645
+
+
+@dataclass(frozen=True, slots=True)
+class Fit:
+    """The fields are those of an `Estimate`."""
+
+    bearing: float | None = None
+    place: Place | None = None
+    rate: Range | None = None
+    plume: Plume | None = None
+    doubt: str = ""
+    explained: float = 0.0  # share of the rises' sum of squares
+
+
+@dataclass(frozen=True, slots=True)
+class _Tried:
+    """For each cell, height, spread and turn."""
+
+    log_chance: Singles
+    log_rate: Singles
+    explained: Singles
+
+
+def fit(layout: Layout, found: Rises, rows: slice = slice(None)) -> Fit:
+    found = found[rows]
+    air = found.rows.air
+    usable = np.isfinite(found.excess) & air.is_moving[:, None]
+    above = usable & found.above
+    if above.sum() < 2:
+        cause = "in a calm" if np.isfinite(air.wind.speed).any() else "without a wind sensor"
+        return Fit(doubt=f"It cannot be placed {cause}.")
+    whole = np.where(usable & (found.excess > _NOISE * found.limit), found.excess, 0)
+    gas = np.where(whole > 0, whole - _NOISE * found.limit, 0) * found.rows.ug_m3[:, None]
+    lead = int(gas.sum(axis=0).argmax())
+    bearing = air.upwind(gas[:, lead])
+    boxes = _telling(layout, gas.sum(axis=0), usable.any(axis=0))
+    if np.ptp(layout.points[boxes], axis=0).max() < dispersion.DISTANCES[0]:
+        return Fit(bearing, doubt="One box cannot tell how far off it is.")
+    weights = usable * (gas.sum(axis=0) / gas[:, lead].sum() + 0.1) ** -_EVEN
+    footprints = Footprints(
+        air.paths, gas[:, boxes], weights[:, boxes], layout.points[boxes], layout.heights[boxes]
+    )
+    worth = 1 / (1 / (_WORTH * above.sum()) + 1 / _MOST_WORTH)
+    seen = float((weights * whole * found.rows.ug_m3[:, None])[:, boxes].sum())
+    cells, tried = _search(layout, boxes, footprints, worth, seen)
+    return _summed_up(layout, cells, tried, lead, bearing)
+
+
+def _telling(layout: Layout, seen: Floats, working: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """The boxes that saw most, and the working ones nearest to them."""
+    leads = np.argsort(-seen)[: min(np.count_nonzero(seen > 0.02 * seen.max()), _MOST_BOXES // 2)]
+    metres = np.linalg.norm(layout.points[:, None] - layout.points[leads], axis=2).min(axis=1)
+    order = np.argsort(metres, kind="stable")
+    return order[working[order]][:_MOST_BOXES]
+
+
+def _search(
+    layout: Layout, boxes: NDArray[np.intp], footprints: Footprints, worth: float, seen: float
+) -> tuple[Candidates, _Tried]:
+    """Coarse cells, the likeliest of which are split twice, and then the equipment."""
+    turns = sum(share / error * np.exp(-0.5 * (TURNS / error) ** 2) for share, error in _VANE_ERRORS)
+
+    def tried_at(cells: Candidates) -> _Tried:
+        scores = footprints.score(cells.points, cells.heights)
+        # The rate makes the boxes' sums agree, which a plume a little off its course does not spoil.
+        log_rate = np.float32(np.log(seen)) - np.log(scores.exposure)
+        log_chance = np.log1p(-np.minimum(scores.explained, 0.98)) * np.float32(-worth / 2)
+        log_chance += np.log(turns, dtype=np.float32) - np.float32(_RARER) * log_rate
+        log_chance += np.log(cells.prior, dtype=np.float32)[:, None, None, None]
+        return _Tried(log_chance, log_rate, scores.explained)
+
+    cells = Candidates.ground(layout, layout.fence if len(boxes) < _MOST_BOXES else layout.points[boxes])
+    tried = tried_at(cells)
+    for _ in range(2):
+        order = np.argsort(_chances(tried).sum(axis=(1, 2, 3)), kind="stable")
+        finer = cells.ninths(layout, order[-_SPLIT:])
+        kept = order[:-_SPLIT]
+        cells, tried = _joined(cells, kept, finer), _joined(tried, kept, tried_at(finer))
+    if layout.equipment:
+        listed = Candidates.equipment(layout)
+        cells, tried = _joined(cells, slice(None), listed), _joined(tried, slice(None), tried_at(listed))
+    return cells, tried
+
+
+def _joined[T: (Candidates, _Tried)](first: T, kept: NDArray[np.intp] | slice, second: T) -> T:
+    names = [field.name for field in fields(first)]
+    return type(first)(
+        *(np.concatenate([getattr(first, name)[kept], getattr(second, name)]) for name in names)
+    )
+
+
+def _chances(tried: _Tried) -> Singles:
+    chances = np.exp(np.maximum(tried.log_chance - tried.log_chance.max(), -60))
+    return chances / chances.sum()
+
+
+def _summed_up(layout: Layout, cells: Candidates, tried: _Tried, lead: int, bearing: float) -> Fit:
+    joint = _chances(tried)
+    chance = joint.sum(axis=(1, 2, 3), dtype=float)
+    likely = np.argsort(-chance)[:200]
+    apart = np.hypot(*(cells.points[likely, None] - cells.points[likely]).T)
+    at = int(likely[(apart @ chance[likely]).argmin()])  # the median place
+    best = (at, *np.unravel_index(joint[at].argmax(), joint.shape[1:]))
+    if (explained := float(tried.explained[best])) < _LEAST_EXPLAINED:
+        return Fit(bearing, doubt="The rises do not follow the wind as a plume from one place would.")
+    place = _place(layout, cells, chance, at)
+    rate = _rate(tried.log_rate[likely].ravel(), joint[likely].ravel())
+    _, height, spread, turn = best
+    shape = cells.heights[at, height], np.exp(tried.log_rate[best]), TURNS[turn], SPREADS[spread]
+    plume = Plume(place.latitude, place.longitude, *map(float, shape))
+    bearing = float(dispersion.polar(cells.points[at] - layout.points[lead])[1] % 360)
+    if rate.upper90 > _WIDEST_RATE * rate.lower90:
+        return Fit(
+            bearing, place, None, plume, "The boxes have seen too little of it to give a rate.", explained
+        )
+    return Fit(bearing, place, rate, plume, "", explained)
+
+
+def _place(layout: Layout, cells: Candidates, chance: Floats, at: int) -> Place:
+    metres = np.hypot(*(cells.points - cells.points[at]).T) + cells.sides / 2
+    radius = float(np.quantile(metres, 0.9, weights=chance, method="inverted_cdf"))
+    densest = np.argsort(-chance / cells.sides**2)
+    held = np.r_[at, densest[: np.searchsorted(np.cumsum(chance[densest]), 0.9) + 1]]
+    square = on_circle(np.arange(45, 360, 90.0)) / 2**0.5
+    corners = hull(cells.points[held, None] + cells.sides[held, None, None] * square)
+    north, east = layout.projection.to_degrees(np.vstack([corners, corners[:1], cells.points[at]]))
+    *ring, (longitude, latitude) = zip(east.tolist(), north.tolist(), strict=True)
+    shares = np.bincount(cells.owner - ELSEWHERE, chance, len(layout.equipment) + 1)[1:]
+    named = [
+        (layout.equipment[i].name, float(shares[i])) for i in np.argsort(-shares)[:3] if shares[i] >= 0.02
+    ]
+    outside = float(chance[(cells.owner == ELSEWHERE) & ~layout.is_inside(cells.points)].sum())
+    return Place(latitude, longitude, radius, ring, min(outside, 1.0), named)
+
+
+def _rate(logs: Singles, chances: Singles) -> Range:
+    counted = chances > 1e-4 * chances.max()
+    low, middle, high = np.quantile(
+        logs[counted], [0.05, 0.5, 0.95], weights=chances[counted], method="inverted_cdf"
+    )
+    below, above = np.hypot([middle - low, high - middle], _Z90 * _RATE_ERROR)
+    return Range(*np.exp([middle, middle - below, middle + above]).tolist())

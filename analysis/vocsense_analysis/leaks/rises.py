@@ -1,0 +1,89 @@
+"""Each box's rise above its baseline, and when rises amount to a leak. No row depends on a later one.
+
+A plume comes and goes within minutes and reaches few boxes at once. Zeros, fog and regional air move slowly
+or reach all. So the baseline is what the cleanest boxes share, plus each box's own slow level, which follows
+its readings while they stay under the detection limit and all but stands while they do not.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from vocsense_analysis.leaks.rows import Rows
+from vocsense_analysis.sources.series import Floats, row_quantiles
+from vocsense_core.times import HOUR_S, MINUTE_S
+
+HISTORY_S = 12 * HOUR_S  # of minutes; coarser rows, and rows with gaps, use as many
+SPAN_S = 30 * MINUTE_S  # within which rises add up
+_HISTORY_ROWS = HISTORY_S // MINUTE_S
+_FEWEST_ROWS = 6
+_SHARED = 0.15  # the quantile of the boxes: a wide plume lifts most of them
+_FEWEST_SHARING = 3
+_CHANGE_S = 5 * MINUTE_S
+_QUIET = 0.3  # the quantile of a box's changes: plumes may fill the rest
+_LIMIT = 19  # times that change, which is about 10 standard deviations of white noise
+_LIKE_THE_REST = (0.5, 1.5)  # a box's limit, as a share of the site's median
+_UP_S, _DOWN_S, _HELD_S = 15 * MINUTE_S, 5 * MINUTE_S, 6 * HOUR_S  # the level's time constants
+_MOST_PULL = 5  # limits: a larger rise moves the level no faster
+_NEED = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Rises:
+    rows: Rows
+    excess: Floats  # time, box; in the quantity's unit
+    limit: Floats  # the detection limit
+
+    @property
+    def above(self) -> NDArray[np.bool_]:
+        return self.excess > self.limit
+
+    def __getitem__(self, rows: slice) -> Rises:
+        return Rises(self.rows[rows], self.excess[rows], self.limit[rows])
+
+
+def rises(rows: Rows) -> Rises:
+    excess, limit = np.full((2, *rows.value.shape), np.nan)
+    known, step_s = np.isfinite(rows.value).any(axis=1), rows.air.step_s
+    own = rows.value[known] - _shared(rows.value[known])[:, None]
+    limit[known] = _limit(own, step_s)
+    excess[known] = own - _level(own, limit[known], step_s)
+    return Rises(rows, np.where(np.isfinite(limit), excess, np.nan), limit)
+
+
+def sustained(excess: Floats, limit: Floats, step_s: int) -> NDArray[np.bool_]:
+    """Whether a box's rises up to each row are more than passing vehicles give. Times are the first axis."""
+    total = np.cumsum(excess > limit, axis=0)
+    span = max(SPAN_S // step_s, 6)
+    total[span:] -= total[:-span].copy()
+    return total >= max(_NEED * MINUTE_S / step_s, 3)
+
+
+def _trailing(table: Floats, share: float, fewest: int = 1) -> Floats:
+    return pd.DataFrame(table).rolling(_HISTORY_ROWS, fewest).quantile(share).to_numpy()
+
+
+def _shared(value: Floats) -> Floats:
+    """How far the cleanest boxes are from their usual."""
+    many = np.isfinite(value).sum(axis=1) >= _FEWEST_SHARING
+    return np.where(many, row_quantiles(value - _trailing(value, 0.2), _SHARED), 0)
+
+
+def _limit(own: Floats, step_s: int) -> Floats:
+    change = pd.DataFrame(own).diff(max(_CHANGE_S // step_s, 1)).abs().to_numpy()
+    limit = _LIMIT * _trailing(np.where(change > 0, change, np.nan), _QUIET, _FEWEST_ROWS)
+    usual = row_quantiles(limit, 0.5)[:, None]
+    return np.clip(limit, *(share * usual for share in _LIKE_THE_REST))
+
+
+def _level(own: Floats, limit: Floats, step_s: int) -> Floats:
+    up, down, held = -np.expm1(-step_s / np.array([_UP_S, _DOWN_S, _HELD_S]))
+    levels, level = np.empty_like(own), np.full(own.shape[1], np.nan)
+    for row, (now, most) in enumerate(zip(own, limit, strict=True)):
+        levels[row] = level = np.where(np.isnan(level), now, level)
+        rise = np.where(np.isnan(now), 0, now - level)
+        following = rise * np.where(rise > 0, up, down)
+        level = level + np.where(rise > most, np.minimum(rise, _MOST_PULL * most) * held, following)
+    return levels
