@@ -22,12 +22,14 @@ LEAD_S = HOUR_S  # the wind from so long before a row bears on it
 CALM = 0.5  # m/s: below this a vane says little
 UG_S = 1e9 / HOUR_S  # in 1 kg/h
 
-_SLOWEST = 1.0  # m/s: a plume is never taken as less diluted than at this speed
-_MEANDER = 0.3  # m/s across the wind, which does not die down with it
+_MEANDER = 0.15  # m/s across the wind, which does not die down with it
 _SOURCE_WIDTH_M = 2.0  # of the wake of what leaks
 _SOURCE_DEPTH_M = 1.0
-_LAG_S = 20  # of an inlet and a sensor
+_BRIGGS_S = 300  # the averaging time of the widths below; shorter means show a narrower plume
+_LAG_S = 10  # of an inlet and a sensor
 # Briggs's open-country spreads for Pasquill's classes A to F: σ = a·x·(1 + b·x)^c
+_NEUTRAL = 3
+_NEUTRAL_M = 100  # nearer than their range, a plume is too shallow for heating or cooling to matter much
 _ACROSS = [0.22, 0.16, 0.11, 0.08, 0.06, 0.04]
 _UP = [
     (0.20, 0, 0),
@@ -162,13 +164,14 @@ def _paths(step_s: int, wind: Wind, stability: Floats) -> Paths:
     lost = ~known[:, None] | (travel_s > LEAD_S) | (since(gaps) > np.maximum(travel_s / 2, step_s))
     mean_speed = length / travel_s
     across, up = _spreads(stability)
+    across *= (step_s / _BRIGGS_S) ** 0.2
     bent = np.maximum(1 - np.abs(moved) / length, 0)  # half the variance of the directions on the way
     width = np.sqrt(across**2 + (_MEANDER / mean_speed) ** 2 + (_SOURCE_WIDTH_M / DISTANCES) ** 2 + bent)
     parts = (
         np.angle(moved, deg=True),
         np.degrees(width),
         np.hypot(up, _SOURCE_DEPTH_M),
-        np.maximum(mean_speed, _SLOWEST),
+        mean_speed,
         travel_s,
     )
     return Paths(*(np.where(lost, np.nan, part) for part in parts))
@@ -178,8 +181,10 @@ def _spreads(stability: Floats) -> tuple[Floats, Floats]:
     """σy in radians and σz in metres, between the classes on either side."""
     across = np.outer(_ACROSS, (1 + 1e-4 * DISTANCES) ** -0.5)
     up = np.array([a * DISTANCES * (1 + b * DISTANCES) ** c for a, b, c in _UP])
-    shares = _shares(stability, range(len(_UP)))
-    return np.exp(shares @ np.log(across)), np.exp(shares @ np.log(up))
+    shares, far = _shares(stability, range(len(_UP))), DISTANCES / (DISTANCES + _NEUTRAL_M)
+    logs = np.log([across, up])
+    sideways, upward = np.exp(far * (shares @ logs) + (1 - far) * logs[:, None, _NEUTRAL])
+    return sideways, upward
 
 
 def _stability(elevation: Floats, speed: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """What is known of one leak, and how to say it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 
 from vocsense_core.spelling import amount
@@ -15,6 +15,13 @@ class Range:
     best: float
     lower90: float
     upper90: float
+
+    def __mul__(self, factor: float) -> Range:
+        return Range(self.best * factor, self.lower90 * factor, self.upper90 * factor)
+
+    def __add__(self, other: Range) -> Range:
+        """As if both erred alike, which one model's figures do."""
+        return Range(self.best + other.best, self.lower90 + other.lower90, self.upper90 + other.upper90)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +62,7 @@ class Estimate:
     mass: Range | None = None  # kg so far
     plume: Plume | None = None
     doubt: str = ""  # a sentence on what the data cannot tell, and why
+    turns: list[float] = field(default_factory=list)  # how well each of `footprints.TURNS` fits it; sum 1
 
     @property
     def is_outside(self) -> bool:

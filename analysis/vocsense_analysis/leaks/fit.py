@@ -4,29 +4,34 @@ Every place is tried with several heights, plume widths and errors of the vanes,
 explains the rises. What the data cannot tell apart stays in the area and in the rate's interval.
 """
 
-from dataclasses import dataclass, fields
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vocsense_analysis.leaks import dispersion
 from vocsense_analysis.leaks.candidates import ELSEWHERE, Candidates
-from vocsense_analysis.leaks.estimate import Place, Plume, Range
+from vocsense_analysis.leaks.estimate import Estimate, Place, Plume, Range
 from vocsense_analysis.leaks.footprints import SPREADS, TURNS, Footprints, Singles
 from vocsense_analysis.leaks.layout import Layout, hull, on_circle
 from vocsense_analysis.leaks.rises import Rises
 from vocsense_analysis.sources.series import Floats
 
 _MOST_BOXES = 20
-_NOISE = 0.4  # of the detection limit: a smaller rise counts as none
+_NOISE = 0.25  # of the detection limit: a smaller rise counts as none
 _EVEN = 0.3  # how far a box that saw much is weighed down, as a power
 _WORTH = 1.0  # independent observations in a row above the limit
-_MOST_WORTH = 70  # and in any number of them, as the model's own errors do not average out
+_MOST_WORTH = 55  # and in any number of them, as the model's own errors do not average out
 _VANE_ERRORS = ((0.7, 5.0), (0.3, 14.0))  # shares of sites, and degrees as a standard deviation
-_RARER = 0.3  # a leak ten times larger is 10 to this power rarer
-_RATE_ERROR = 0.35  # of the model itself, as the standard deviation of a logarithm
+_LOCAL_TURN = 2.5  # degrees by which one plume differs from the site's others
+_ODD_TURN = 0.05  # the share of plumes that differ by any amount
+_MOST_EARLIER = 12
+_PLACE_ERROR = 0.1  # of the model itself, as a share of the distance to the box that saw most
+# And as the standard deviation of the rate's logarithm, by that distance: the stability class is a guess.
+_RATE_ERRORS = {50: 0.35, 500: 0.65}
 _WIDEST_RATE = 100  # from the interval's lower end to its upper
-_LEAST_EXPLAINED = 0.15
+_LEAST_EXPLAINED = 0.1
 _SPLIT = 24  # cells at a time
 _Z90 = 1.645
 
@@ -40,6 +45,7 @@ class Fit:
     rate: Range | None = None
     plume: Plume | None = None
     doubt: str = ""
+    turns: list[float] = field(default_factory=list)
     explained: float = 0.0  # share of the rises' sum of squares
 
 
@@ -52,7 +58,8 @@ class _Tried:
     explained: Singles
 
 
-def fit(layout: Layout, found: Rises, rows: slice = slice(None)) -> Fit:
+def fit(layout: Layout, found: Rises, rows: slice = slice(None), earlier: Iterable[Estimate] = ()) -> Fit:
+    """`earlier` are the site's other leaks, which show how far its vanes are off."""
     found = found[rows]
     air = found.rows.air
     usable = np.isfinite(found.excess) & air.is_moving[:, None]
@@ -73,8 +80,25 @@ def fit(layout: Layout, found: Rises, rows: slice = slice(None)) -> Fit:
     )
     worth = 1 / (1 / (_WORTH * above.sum()) + 1 / _MOST_WORTH)
     seen = float((weights * whole * found.rows.ug_m3[:, None])[:, boxes].sum())
-    cells, tried = _search(layout, boxes, footprints, worth, seen)
-    return _summed_up(layout, cells, tried, lead, bearing)
+    expected = _expected_turns(earlier)
+    cells, tried = _search(layout, boxes, footprints, worth, seen, expected)
+    part = _summed_up(layout, cells, tried, lead, bearing)
+    turns = _chances(tried).sum(axis=(0, 1, 2)) / expected
+    return replace(part, turns=(turns / turns.sum()).tolist()) if part.place else part
+
+
+def _expected_turns(earlier: Iterable[Estimate]) -> Floats:
+    """The vanes' own error is the same for every leak. Buildings turn each plume a little more."""
+    site = np.sum(
+        [share / error * np.exp(-0.5 * (TURNS / error) ** 2) for share, error in _VANE_ERRORS], axis=0
+    )
+    local = np.exp(-0.5 * ((TURNS - TURNS[:, None]) / _LOCAL_TURN) ** 2)
+    local = (1 - _ODD_TURN) * local / local.sum(axis=1, keepdims=True) + _ODD_TURN / len(TURNS)
+    for leak in sorted((leak for leak in earlier if leak.turns), key=lambda leak: leak.start_s)[
+        -_MOST_EARLIER:
+    ]:
+        site = site / site.sum() * (local @ leak.turns)
+    return site / site.sum() @ local
 
 
 def _telling(layout: Layout, seen: Floats, working: NDArray[np.bool_]) -> NDArray[np.intp]:
@@ -86,17 +110,16 @@ def _telling(layout: Layout, seen: Floats, working: NDArray[np.bool_]) -> NDArra
 
 
 def _search(
-    layout: Layout, boxes: NDArray[np.intp], footprints: Footprints, worth: float, seen: float
+    layout: Layout, boxes: NDArray[np.intp], footprints: Footprints, worth: float, seen: float, turns: Floats
 ) -> tuple[Candidates, _Tried]:
     """Coarse cells, the likeliest of which are split twice, and then the equipment."""
-    turns = sum(share / error * np.exp(-0.5 * (TURNS / error) ** 2) for share, error in _VANE_ERRORS)
 
     def tried_at(cells: Candidates) -> _Tried:
         scores = footprints.score(cells.points, cells.heights)
         # The rate makes the boxes' sums agree, which a plume a little off its course does not spoil.
         log_rate = np.float32(np.log(seen)) - np.log(scores.exposure)
         log_chance = np.log1p(-np.minimum(scores.explained, 0.98)) * np.float32(-worth / 2)
-        log_chance += np.log(turns, dtype=np.float32) - np.float32(_RARER) * log_rate
+        log_chance += np.log(turns, dtype=np.float32)
         log_chance += np.log(cells.prior, dtype=np.float32)[:, None, None, None]
         return _Tried(log_chance, log_rate, scores.explained)
 
@@ -132,28 +155,35 @@ def _summed_up(layout: Layout, cells: Candidates, tried: _Tried, lead: int, bear
     apart = np.hypot(*(cells.points[likely, None] - cells.points[likely]).T)
     at = int(likely[(apart @ chance[likely]).argmin()])  # the median place
     best = (at, *np.unravel_index(joint[at].argmax(), joint.shape[1:]))
-    if (explained := float(tried.explained[best])) < _LEAST_EXPLAINED:
+    if (explained := float(tried.explained[likely[:20]].max())) < _LEAST_EXPLAINED:
         return Fit(bearing, doubt="The rises do not follow the wind as a plume from one place would.")
-    place = _place(layout, cells, chance, at)
-    rate = _rate(tried.log_rate[likely].ravel(), joint[likely].ravel())
+    metres, bearing = map(float, dispersion.polar(cells.points[at] - layout.points[lead]))
+    place = _place(layout, cells, chance, at, _PLACE_ERROR * metres)
+    error = np.interp(np.log(metres), np.log(list(_RATE_ERRORS)), list(_RATE_ERRORS.values()))
+    rate = _rate(tried.log_rate[likely].ravel(), joint[likely].ravel(), float(error))
     _, height, spread, turn = best
     shape = cells.heights[at, height], np.exp(tried.log_rate[best]), TURNS[turn], SPREADS[spread]
     plume = Plume(place.latitude, place.longitude, *map(float, shape))
-    bearing = float(dispersion.polar(cells.points[at] - layout.points[lead])[1] % 360)
+    bearing %= 360
     if rate.upper90 > _WIDEST_RATE * rate.lower90:
         return Fit(
-            bearing, place, None, plume, "The boxes have seen too little of it to give a rate.", explained
+            bearing,
+            place,
+            None,
+            plume,
+            "The boxes have seen too little of it to give a rate.",
+            explained=explained,
         )
-    return Fit(bearing, place, rate, plume, "", explained)
+    return Fit(bearing, place, rate, plume, explained=explained)
 
 
-def _place(layout: Layout, cells: Candidates, chance: Floats, at: int) -> Place:
+def _place(layout: Layout, cells: Candidates, chance: Floats, at: int, error: float) -> Place:
     metres = np.hypot(*(cells.points - cells.points[at]).T) + cells.sides / 2
-    radius = float(np.quantile(metres, 0.9, weights=chance, method="inverted_cdf"))
+    radius = float(np.hypot(np.quantile(metres, 0.9, weights=chance, method="inverted_cdf"), error))
     densest = np.argsort(-chance / cells.sides**2)
     held = np.r_[at, densest[: np.searchsorted(np.cumsum(chance[densest]), 0.9) + 1]]
-    square = on_circle(np.arange(45, 360, 90.0)) / 2**0.5
-    corners = hull(cells.points[held, None] + cells.sides[held, None, None] * square)
+    margins = np.hypot(cells.sides[held] / 2, error / 2)
+    corners = hull(cells.points[held, None] + margins[:, None, None] * on_circle(np.arange(0, 360, 30.0)))
     north, east = layout.projection.to_degrees(np.vstack([corners, corners[:1], cells.points[at]]))
     *ring, (longitude, latitude) = zip(east.tolist(), north.tolist(), strict=True)
     shares = np.bincount(cells.owner - ELSEWHERE, chance, len(layout.equipment) + 1)[1:]
@@ -164,10 +194,10 @@ def _place(layout: Layout, cells: Candidates, chance: Floats, at: int) -> Place:
     return Place(latitude, longitude, radius, ring, min(outside, 1.0), named)
 
 
-def _rate(logs: Singles, chances: Singles) -> Range:
+def _rate(logs: Singles, chances: Singles, error: float) -> Range:
     counted = chances > 1e-4 * chances.max()
     low, middle, high = np.quantile(
         logs[counted], [0.05, 0.5, 0.95], weights=chances[counted], method="inverted_cdf"
     )
-    below, above = np.hypot([middle - low, high - middle], _Z90 * _RATE_ERROR)
+    below, above = np.hypot([middle - low, high - middle], _Z90 * error)
     return Range(*np.exp([middle, middle - below, middle + above]).tolist())

@@ -2,7 +2,7 @@
 
 A plume comes and goes within minutes and reaches few boxes at once. Zeros, fog and regional air move slowly
 or reach all. So the baseline is what the cleanest boxes share, plus each box's own slow level, which follows
-its readings while they stay under the detection limit and all but stands while they do not.
+its readings while they are smooth, and by no more than a detection limit in a few minutes.
 """
 
 from dataclasses import dataclass
@@ -23,11 +23,15 @@ _SHARED = 0.15  # the quantile of the boxes: a wide plume lifts most of them
 _FEWEST_SHARING = 3
 _CHANGE_S = 5 * MINUTE_S
 _QUIET = 0.3  # the quantile of a box's changes: plumes may fill the rest
-_LIMIT = 19  # times that change, which is about 10 standard deviations of white noise
-_LIKE_THE_REST = (0.5, 1.5)  # a box's limit, as a share of the site's median
-_UP_S, _DOWN_S, _HELD_S = 15 * MINUTE_S, 5 * MINUTE_S, 6 * HOUR_S  # the level's time constants
-_MOST_PULL = 5  # limits: a larger rise moves the level no faster
-_NEED = 5
+_LIMIT = 15  # times that change, which is 8 standard deviations of white noise
+_LIKE_THE_REST = (0.5, 2)  # a box's limit, as a share of the site's median
+_UP_S, _DOWN_S = 8 * MINUTE_S, 5 * MINUTE_S  # the level's time constants
+_ROUGH = 8  # times the mean step of the last rows: a plume that varies so much may be so high
+_ROUGH_ROWS = 10
+_TAIL = 0.75  # of the row before: less is a puff dying away
+_JUMP = 0.5  # of the limit: a zero moves less in a row
+_STEADY = 8  # times the limit: so large a rise counts without a jump
+_NEED = 4  # of `evidence`
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,12 +57,26 @@ def rises(rows: Rows) -> Rises:
     return Rises(rows, np.where(np.isfinite(limit), excess, np.nan), limit)
 
 
-def sustained(excess: Floats, limit: Floats, step_s: int) -> NDArray[np.bool_]:
-    """Whether a box's rises up to each row are more than passing vehicles give. Times are the first axis."""
-    total = np.cumsum(excess > limit, axis=0)
+def passages(excess: Floats, limit: Floats) -> NDArray[np.bool_]:
+    """Rows above the limit that neither a drifting zero nor the tail of an earlier puff explains."""
+    before = np.nan_to_num(np.concatenate([excess[:1], excess[:-1]]))
+    jumped = np.abs(excess - before) > _JUMP * limit
+    jumped[1:] |= jumped[:-1].copy()
+    return (excess > limit) & ~(excess < _TAIL * before) & (jumped | (excess > _STEADY * limit))
+
+
+def evidence(excess: Floats, limit: Floats, step_s: int) -> Floats:
+    """At each box, over the last half hour: 1 for a passage at twice the limit, and 2 from four times."""
+    ratio = np.where(passages(excess, limit), excess / limit, 1)
+    total = np.cumsum(np.minimum(np.log2(ratio) * (step_s / MINUTE_S) ** 0.5, 2), axis=0)
     span = max(SPAN_S // step_s, 6)
     total[span:] -= total[:-span].copy()
-    return total >= max(_NEED * MINUTE_S / step_s, 3)
+    return total.round(6)
+
+
+def sustained(excess: Floats, limit: Floats, step_s: int) -> NDArray[np.bool_]:
+    """Whether a box's rises up to each row are more than two vehicles give. Times are the first axis."""
+    return evidence(excess, limit, step_s) > _NEED
 
 
 def _trailing(table: Floats, share: float, fewest: int = 1) -> Floats:
@@ -79,11 +97,12 @@ def _limit(own: Floats, step_s: int) -> Floats:
 
 
 def _level(own: Floats, limit: Floats, step_s: int) -> Floats:
-    up, down, held = -np.expm1(-step_s / np.array([_UP_S, _DOWN_S, _HELD_S]))
+    up, down = -np.expm1(-step_s / np.array([_UP_S, _DOWN_S]))
+    rough = _ROUGH * pd.DataFrame(own).diff().abs().rolling(_ROUGH_ROWS, 1).mean().fillna(0).to_numpy()
+    rough = np.maximum(rough - np.nan_to_num(limit), 0)
     levels, level = np.empty_like(own), np.full(own.shape[1], np.nan)
-    for row, (now, most) in enumerate(zip(own, limit, strict=True)):
+    for row, (now, most, plume) in enumerate(zip(own, limit, rough, strict=True)):
         levels[row] = level = np.where(np.isnan(level), now, level)
         rise = np.where(np.isnan(now), 0, now - level)
-        following = rise * np.where(rise > 0, up, down)
-        level = level + np.where(rise > most, np.minimum(rise, _MOST_PULL * most) * held, following)
+        level = level + np.where(rise > 0, up * np.fmin(np.maximum(rise - plume, 0), most), down * rise)
     return levels

@@ -88,6 +88,7 @@ class Estimate(_Blob):
     mass: Range | None
     plume: Plume | None
     doubt: str
+    turns: list[float]
 
 
 class PolarCell(Struct):
