@@ -17,8 +17,8 @@ from vocsense_core.errors import VocsenseError
     "--replay",
     type=click.Path(exists=True, path_type=Path),
     metavar="DIR",
-    help="Play recordings: one table, or a folder with readings.csv and stations.csv, "
-    "or with sensor.csv and reference.csv.",
+    help="Play recordings: one table, or a folder with readings.csv, stations.csv and perhaps "
+    "equipment.csv, or with sensor.csv and reference.csv.",
 )
 @click.option("--headless", is_flag=True, help="No dashboard: run flat out, and exit when all is stored.")
 @click.option(

@@ -1,5 +1,7 @@
 """A scene from recordings: the last hours are played into the emulators, and the rest is history."""
 
+import json
+import math
 import re
 from pathlib import Path
 from typing import Any
@@ -9,18 +11,23 @@ import pandas as pd
 
 from vocsense.demo.scene import DEVICE_OF, DemoBox, Scene, box_config, table_of
 from vocsense.demo.tank_terminal import PROJECTION
-from vocsense_analysis.tables import Table, TableOptions, read_series, read_stations
+from vocsense_analysis.leaks.layout import Spot
+from vocsense_analysis.leaks.listings import read_spots
+from vocsense_analysis.outlines import collection, feature
+from vocsense_analysis.tables import Table, TableOptions, read_series
 from vocsense_core.commands import note
 from vocsense_core.errors import VocsenseError
-from vocsense_core.gases import parse_gas
+from vocsense_core.gases import Gas, is_seen, parse_gas
 from vocsense_core.pid import MODELS
 from vocsense_core.times import HOUR_S
 from vocsense_core.units import PPB, as_gas, conversion, default_unit
 from vocsense_training.calibration.colocation import train_colocation
 
-_SPECIES = ("toluene", "benzene", "xylene", "ethylbenzene", "styrene")
+_SPECIES = ("toluene", "benzene", "xylene", "ethylbenzene", "styrene", "methane")
 _ELECTRODES = {"no2_we", "no2_ae", "ox_we", "ox_ae"}
 _CLEAN_HS_MV = 90  # only the high-sensitivity PID rests above this
+_WEATHER = ("temperature", "humidity", "pressure", "wind_speed", "wind_direction")
+_USED_RANGE = 0.8  # of a PID's, by a recording's highest value
 
 
 class Recording:
@@ -79,17 +86,18 @@ def replay_scene(source: Path, hours: float, options: TableOptions) -> Scene:
     for station, rows in frame[later].groupby("station", sort=False):
         rows = rows[["time", *keys]]
         if "voc" in keys:
-            rows["voc"] *= conversion("voc", units["voc"], PPB)[0]
+            rows["voc"] *= conversion("voc", units["voc"], PPB)[0] / pid.get("response_factor", 1)
         recording = Recording(rows)
         period_s = 10 if recording.step_s < 60 else 60
         # Recorded millivolts take no notice of calibration gas.
         spans = {"voc": 1000.0} if "voc" in recording.keys else {}
         config = box_config(recording.keys, period_s, pid)
-        step_s = 1 if period_s == 10 else 60
+        # An emulator ramps from one step's air to the next, which must not blur a minute's plume.
+        step_s = 1 if period_s == 10 else 60 if recording.step_s > 600 else 5
         boxes.append(
             DemoBox(
                 _box_name(station),
-                places[station],
+                (places[station].latitude, places[station].longitude),
                 config,
                 recording.air,
                 step_s,
@@ -106,8 +114,19 @@ def replay_scene(source: Path, hours: float, options: TableOptions) -> Scene:
     history = table_of(earlier, units) if measured and len(earlier) else None
     forecast = next((key for key in ("voc", "pm25") if key in measured and len(places) > 1), None)
     stored = {key: units.get(key, PPB) for key in ("voc", "no2", "o3")}
-    settings = {"name": f"Replay of {source.resolve().name}", "units": stored}
+    settings: dict[str, Any] = {"name": f"Replay of {source.resolve().name}", "units": stored}
     files = {f"{gas}.onnx": model for gas, model in models.items()}
+    if (gas := parse_gas(pid.get("gas", ""))) and not is_seen(gas):
+        settings["name"] += f" (recorded {gas.name}, made-up PIDs)"
+    heights = {_box_name(name): one.height for name, one in places.items() if one.height is not None}
+    settings["leaks"] = {"heights": heights}
+    if listed := _find(source, "equipment"):
+        files |= {
+            listed.name: listed.read_bytes(),
+            "site.geojson": _outlines(read_spots(listed, "equipment")),
+        }
+        settings |= {"web": {"outlines": "site.geojson"}}
+        settings["leaks"]["equipment"] = listed.name
     return Scene(
         settings, boxes, start_s, min(start_s + HOUR_S * hours, last_s), history, forecast, False, files
     )
@@ -131,9 +150,7 @@ def _as_air(table: Table, path: Path) -> tuple[pd.DataFrame, dict[str, str], dic
     """The columns that an emulator can play, in the default units, and the settings of the PID."""
     frame = table.frame.dropna(axis=1, how="all")
     pid: dict[str, Any] = {}
-    sources = {
-        key: key for key in ("temperature", "humidity", "wind_speed", "wind_direction") if key in frame
-    }
+    sources = {key: key for key in _WEATHER if key in frame}
     if set(frame) >= _ELECTRODES:
         sources |= {key: key for key in sorted(_ELECTRODES)}
     if "pid_mv" in frame:
@@ -157,19 +174,37 @@ def _as_air(table: Table, path: Path) -> tuple[pd.DataFrame, dict[str, str], dic
     if species := "voc" in sources and parse_gas(table.gas if sources["voc"] == "voc" else sources["voc"]):
         pid |= {"gas": species.name, "response_factor": 1.0, "molar_mass": species.molar_mass}
         units["voc"] = as_gas(units["voc"], species.label)
+        if not is_seen(species):
+            units["voc"] = _play_unseen(air, units["voc"], species, pid)
     return air, units, pid
 
 
-def _places(source: Path, stations: list[str], options: TableOptions) -> dict[str, tuple[float, float]]:
+def _play_unseen(air: pd.DataFrame, unit: str, gas: Gas, pid: dict[str, Any]) -> str:
+    """Give the emulated PID a response that keeps the recording in its range. Returns the site's unit."""
+    note(f"No real PID sees {gas.name}. The recording is real; the emulated PIDs' response is made up.")
+    ppm = as_gas("ppm", gas.label)
+    air["voc"] *= conversion("voc", unit, ppm)[0]
+    pid["model"] = "minipid2-ppb"
+    factor = 1000 * air["voc"].max() / (_USED_RANGE * MODELS[pid["model"]].range_ppb)
+    pid["response_factor"] = float(max(math.ceil(factor), 1))
+    return ppm
+
+
+def _outlines(equipment: list[Spot]) -> bytes:
+    points = [feature("Point", [one.longitude, one.latitude], {"name": one.name}) for one in equipment]
+    return json.dumps(collection(points)).encode()
+
+
+def _places(source: Path, stations: list[str], options: TableOptions) -> dict[str, Spot]:
     path = _find(source, "stations")
     if path is None and len(stations) == 1:
-        return {stations[0]: (PROJECTION.latitude, PROJECTION.longitude)}
+        return {stations[0]: Spot(stations[0], PROJECTION.latitude, PROJECTION.longitude)}
     if path is None:
         raise VocsenseError(f"{source} has several stations, so it must be a folder with a stations.csv.")
-    known = read_stations(path, options)
-    if unknown := [station for station in stations if station not in known.index]:
+    known = {one.name: one for one in read_spots(path, "station", options)}
+    if unknown := [station for station in stations if station not in known]:
         raise VocsenseError(f"{path} does not place {', '.join(unknown[:5])}.")
-    return {station: (known.at[station, "latitude"], known.at[station, "longitude"]) for station in stations}
+    return {station: known[station] for station in stations}
 
 
 def _cell_models(

@@ -16,6 +16,7 @@ DEVICE_OF = {
     **dict.fromkeys(["voc", "pid_mv"], "pid_adc"),
     **dict.fromkeys(["no2", "o3", "no2_we", "no2_ae", "ox_we", "ox_ae"], "cell_adc"),
     **dict.fromkeys(["temperature", "humidity"], "sht4x"),
+    "pressure": "bme280",
     **dict.fromkeys(["pm25", "pm10"], "pms5003"),
     **dict.fromkeys(["wind_speed", "wind_direction"], "modbus_wind"),
 }
@@ -30,9 +31,11 @@ _DEVICES: dict[str, dict[str, Any]] = {
         "range_v": 1.024,
     },
     "sht4x": {"type": "sht4x"},
+    "bme280": {"type": "bme280"},
     "pms5003": {"type": "pms5003", "port": "/dev/serial0", "period_s": 10},
     "modbus_wind": {"type": "modbus_wind", "port": "/dev/ttyUSB0", "speed_scale": 0.1},
 }
+_NEVER_PLAYED = {"pms5003": ["pm1"], "bme280": ["temperature", "humidity"]}
 
 
 @dataclass(frozen=True)
@@ -66,8 +69,8 @@ def box_config(keys: Collection[str], period_s: int, pid: dict[str, Any] | None 
     for device in devices:  # an emulator would make up what the air does not give
         offered = [key for key, label in DEVICE_OF.items() if label == device["name"]]
         if device["type"] != "ads1115":
-            device["omit"] = [key for key in offered if key not in keys] + ["pm1"] * (
-                device["type"] == "pms5003"
+            device["omit"] = [key for key in offered if key not in keys] + _NEVER_PLAYED.get(
+                device["type"], []
             )
     return {
         "simulated": True,
