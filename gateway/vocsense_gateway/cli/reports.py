@@ -114,6 +114,7 @@ def audit(folder: Path, start: str | None, end: str | None, subject: str | None,
 @to_option()
 @click.option("--box", "boxes", multiple=True, help="Only this box; may be repeated.")
 @click.option("-o", "--output", type=OUTPUT_FILE, help="Default: report-PERIOD.html, here.")
+@click.option("--leaks", type=OUTPUT_FILE, help="Also write the period's leaks to this CSV file.")
 def report(
     folder: Path,
     day: str | None,
@@ -122,13 +123,16 @@ def report(
     end: str | None,
     boxes: tuple[str, ...],
     output: Path | None,
+    leaks: Path | None,
 ) -> None:
     """Write the printable report of a day, a quarter or any period.
 
-    It has completeness, gaps with reasons, detection limits, exceedances, incidents and certificates.
+    It has exceedances, leaks and their mass, incidents, completeness, detection limits and certificates.
     """
     if sum(map(bool, (day, quarter, start or end))) > 1 or bool(start) != bool(end):
         raise click.UsageError("Give --day, or --quarter, or both --from and --to.")
+    from vocsense_analysis.tables import write_table
+    from vocsense_gateway.reports.leak_masses import leak_table
     from vocsense_gateway.reports.period import period_report
 
     with opened(folder) as (site, store), progress("Report") as advance:
@@ -137,9 +141,11 @@ def report(
         store.rollups.catch_up()
         period = parse_period(start, end, site.zone)
         written = period_report(site, store, *period, boxes, advance)
+        if leaks:
+            write_table(leak_table(site, store, *period, boxes), leaks)
     output = output or Path(f"report-{re.sub(r'[^0-9Q-]', '', (quarter or start[:10]).upper())}.html")
     written.write(output)
-    click.echo(f"Wrote {output}.")
+    click.echo(f"Wrote {output}{f' and {leaks}' if leaks else ''}.")
 
 
 def _day(zone: tzinfo, text: str | None, now_ms: int) -> tuple[str, str]:

@@ -19,9 +19,12 @@ from vocsense_gateway.alarms import queries
 from vocsense_gateway.config.alarms import NO_LEVEL
 from vocsense_gateway.health.checks import by_sensor, distinct
 from vocsense_gateway.health.wear import wear_of
-from vocsense_gateway.leaks import fenceline, sources
+from vocsense_gateway.leaks import fenceline
 from vocsense_gateway.reports import completeness
 from vocsense_gateway.reports.completeness import NO_REASON, SAMPLED_DAYS, Outage
+from vocsense_gateway.reports.leak_cover import cover
+from vocsense_gateway.reports.leak_masses import leak_table
+from vocsense_gateway.reports.leak_report import add_leaks, leak_facts
 from vocsense_gateway.reports.plumes import add_plumes
 from vocsense_gateway.site import Site
 from vocsense_gateway.store.store import Store
@@ -106,10 +109,14 @@ class _Writer:
             for one in queries.alarms_during(self._store, ["level"], *self._period)
             if self._ours([one.box])
         ]
-        self._summary(covered_frame, outages, incidents, alarms)
+        chosen = () if self._whole_site else self._boxes
+        leaks = leak_table(self._site, self._store, *self._period, chosen)
+        leak_cover = cover(self._site, self._store, self._period[0], until_ms, chosen)
+        self._summary(covered_frame, outages, incidents, alarms, leak_facts(leaks, leak_cover))
         for quantity in self._watched:
             self._chart(quantity, hourly[hourly["quantity"] == quantity])
         self._exceedances(alarms, hourly)
+        add_leaks(self._report, leaks, leak_cover, self._when)
         self._unwatched()
         self._incidents(incidents)
         if self._watched and len(self._boxes) <= _MOST_POLAR_BOXES:
@@ -146,6 +153,7 @@ class _Writer:
         outages: list[Outage],
         incidents: list[queries.Incident],
         alarms: list[queries.Alarm],
+        leaks: dict[str, str],
     ) -> None:
         report, store = self._report, self._store
         simulated = [
@@ -167,6 +175,7 @@ class _Writer:
                 "Valid hourly means": f"{valid:.1%} of {len(self._hours)} hours",
                 "Gaps": f"{len(outages)}, of which {unexplained} have no reason on record",
                 "Exceedances": len(alarms),
+                **leaks,
                 "Incidents": f"{len(incidents)}, of which {waiting} wait for an acknowledgement",
                 "Written": self._site.when(store.now_ms()),
             }
@@ -261,7 +270,7 @@ class _Writer:
             rows.append(
                 {
                     "No.": one.id,
-                    "Incident": one.title + self._source(one.id),
+                    "Incident": one.title,
                     "From": self._when(one.start_ms),
                     "State": f"{one.priority}, {one.state}",
                     "Response": " · ".join(
@@ -271,13 +280,6 @@ class _Writer:
             )
         self._report.heading("Incidents")
         self._table(rows)
-
-    def _source(self, incident: int) -> str:
-        found = sources.source(self._store, incident)
-        if found is None or (area := found.area) is None:
-            return ""
-        place = f"{area.latitude:.5f}, {area.longitude:.5f}"
-        return f". Likely source within {area.radius_m:.0f} m of {place}. {found.note}"
 
     def _completeness(self, covered: pd.DataFrame, outages: list[Outage]) -> None:
         self._report.heading("Completeness").text(

@@ -11,6 +11,7 @@ from fastapi.responses import Response, StreamingResponse
 from vocsense_analysis.tables import table_text
 from vocsense_core.times import DAY_MS
 from vocsense_gateway.reports import exports, geojson, openair
+from vocsense_gateway.reports.leak_masses import leak_table
 from vocsense_gateway.web.context import Context, Here
 from vocsense_gateway.web.times import Time, ms, period
 
@@ -94,6 +95,13 @@ def series_csv(
     texts = (table_text(frame, header=i == 0) for i, frame in enumerate(frames))
     # The first part is made now, while a failure can still be answered as one.
     return _Csv(chain([next(texts, "")], texts), headers=_attachment(here, f"{extract.resolution}s.csv"))
+
+
+@router.get("/leaks.csv", response_class=_Csv)
+def leaks_csv(here: Here, start: Time = None, end: Time = None) -> _Csv:
+    """A row for each leak of the period. Rates are in kg/h, and masses in kg within the period."""
+    table = leak_table(here.site, here.store, *period(start, end, here.store.now_ms(), usual_ms=7 * DAY_MS))
+    return _Csv([table_text(table)], headers=_attachment(here, "leaks.csv"))
 
 
 @router.get("/boxes.geojson", response_class=_GeoJson)

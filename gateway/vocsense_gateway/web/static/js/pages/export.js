@@ -40,6 +40,12 @@ async function download(values) {
   h("a", { href: address("export/series.csv", query), download: true }).click();
 }
 
+function downloadLeaks(form) {
+  if (!form.reportValidity()) return;
+  const href = address("export/leaks.csv", period(Object.fromEntries(new FormData(form))));
+  h("a", { href, download: true }).click();
+}
+
 export function exportPage() {
   const boxes = select("box", []);
   const audit = h("div");
@@ -86,10 +92,13 @@ export function exportPage() {
       days(1),
       h(
         "p.muted",
-        "Completeness, gaps with their reasons, detection limits, exceedances, incidents and certificates, ready to print.",
+        "Exceedances, leaks and their mass, incidents, completeness, detection limits and certificates, ready to print.",
       ),
     ],
-    h("button.primary", "Open report"),
+    [
+      h("button.primary", "Open report"),
+      h("button", { type: "button", onclick: ({ target }) => downloadLeaks(target.form) }, "Leaks as CSV"),
+    ],
   );
   const links = [
     ["api/export/boxes.geojson", "Boxes as GeoJSON", "with their state and newest values"],
