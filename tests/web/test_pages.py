@@ -11,6 +11,7 @@ from pyproj import Transformer
 
 from support.fake_box import HOUR, MINUTE, FakeBox, deliver
 from support.servers import wait_until
+from tests.maps import leaking
 from tests.web.plant import LEVEL, LIVE_FROM, MARKUP, NOW, leak, raise_incident, running
 from vocsense_core.flags import Flag
 from vocsense_gateway.alarms.delivery.queue import note_attempt
@@ -79,6 +80,19 @@ def trace(page, name):
     )
 
 
+def test_the_overview_shows_each_leak_and_marks_what_is_modelled(visit, tmp_path):
+    with leaking.site_of(tmp_path) as site:
+        leaking.record(site, 30, (MARKUP, 0.9))
+        page = visit(site)
+        expect(page.locator(".leaks li")).to_contain_text(f"{MARKUP} has been leaking about 30 kg/h")
+        expect(page.locator(".map-source")).to_have_text(f"{MARKUP}, 90\u00a0%")
+        expect(page.locator(".caption")).to_contain_text("Modelled")
+        leaking.record(site, leak=2, **leaking.UNPLACED)
+        expect(page.locator(".leaks li").last).to_contain_text("Gas has been reaching east from the west")
+        expect(page.locator(".caption")).to_contain_text("the hatched air is not known")
+        page.close()
+
+
 def test_overview(visit, plant):
     page = visit(plant)
     expect(page.locator("#tools time")).to_contain_text("13:20:00")
@@ -87,7 +101,6 @@ def test_overview(visit, plant):
     expect(page.locator(".marker.hollow")).to_have_attribute("aria-label", "silent: No current reading")
     expect(page.locator(".wind")).to_contain_text("From W")
     expect(page.locator(".map-names")).to_have_text("<b>Tanks</b>")
-    expect(page.locator(".map-source")).to_have_text("Likely source")
     expect(page.locator(".trend .bars .point").first).to_be_attached()
 
     # The cell that is drawn under a box holds that box's value.

@@ -28,6 +28,7 @@ from vocsense_analysis.projection import Floats
 METHODS = ("idw", "kriging", "median")  # a tie goes to the first
 WINDOW_HOURS = 14 * 24  # how much history a choice should see
 Z90 = float(ndtri(0.95))
+Z95 = 1.96
 
 _TRIALS = 4_000  # station-hours left out: enough to rank the methods, and a bound on the time it takes
 _MOST_TRIAL_HOURS = 112

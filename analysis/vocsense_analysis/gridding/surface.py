@@ -15,7 +15,7 @@ from vocsense_analysis.projection import Floats
 
 Cells = NDArray[np.float32]
 
-_WIDEST = 8.0  # a factor of half a million at 90 %: any wider would only overflow
+WIDEST = 8.0  # a factor of half a million at 90 %: any wider would only overflow
 _CELLS_AT_ONCE = 4_096  # bounds the table of distances on a large grid
 
 
@@ -64,7 +64,7 @@ def draw(
         cells, means = group_means(grid.cell_of(places), known)
         layers[..., cells[cells >= 0]] = means[..., cells >= 0]
         drawn[:, hours] = layers
-    below, above = np.minimum(drawn[1:], _WIDEST)
+    below, above = np.minimum(drawn[1:], WIDEST)
     return Surface(drawn[0], below, above, recipe.knee)
 
 

@@ -11,10 +11,10 @@ from sqlalchemy import select
 from vocsense_analysis import aggregation
 from vocsense_analysis.aggregation import Hours, Values
 from vocsense_analysis.gridding.grid import Grid
-from vocsense_analysis.gridding.surface import draw
+from vocsense_analysis.gridding.surface import Surface, draw
 from vocsense_analysis.projection import Floats
 from vocsense_core.times import DAY_HOURS, HOUR_S
-from vocsense_gateway.maps.layouts import belonging, new_layout, outliers
+from vocsense_gateway.maps.layouts import MapLayout, belonging, new_layout, outliers
 from vocsense_gateway.maps.progress import current_specs
 from vocsense_gateway.maps.storage import MapCells, MapStore, cells_codec, durations_before, durations_of
 from vocsense_gateway.store import tables
@@ -45,6 +45,8 @@ class Frame:
     weight: Floats  # W
     duration: Floats  # T
     region: RegionalIndex
+    layout: MapLayout | None = None  # that measured values were drawn by
+    modelled: bool = False  # it has a leak's plume, or is masked for want of one
 
     @property
     def uncertainty(self) -> Values:
@@ -70,8 +72,19 @@ def frames(
         rows = connection.execute(query).all()
     found = {row.hour: cells_codec.decode(row.picture) for row in rows if row.picture}
     found |= _drawn_again(map_store, [row for row in rows if not row.picture])
+    layouts = {
+        day: map_store.layout(day) for day in {row.hour // DAY_HOURS for row in rows if not row.horizon}
+    }
     return [
-        _frame(row.hour * HOUR_S, row.horizon, found[row.hour], levels) for row in rows if row.hour in found
+        _frame(
+            row.hour * HOUR_S,
+            row.horizon,
+            found[row.hour],
+            levels,
+            None if row.horizon else layouts[row.hour // DAY_HOURS],
+        )
+        for row in rows
+        if row.hour in found
     ]
 
 
@@ -111,16 +124,32 @@ def live_frame(
         layout = former
     else:
         layout = new_layout(settings, positions, newest)  # a box has just joined or moved, or the site is new
-    points = layout.grid.projection.to_metres(
-        [s.latitude for s in positions], [s.longitude for s in positions]
-    )
     duration = np.zeros(layout.grid.size, np.int32)
     if last and former:
         duration = durations_before(open_hour, layout.grid, last, former.grid)
     # What suits hourly means says little of a plume that is passing now, and must not split it up.
     recipe = replace(layout.recipe, method="idw") if settings.method == "auto" else layout.recipe
-    surface = draw(recipe, layout.grid, points, newest).at(0)
-    return _frame(int(now), 0, MapCells(layout.grid, recipe.method, surface, duration, spec.edges), levels)
+    layout = replace(layout, positions=tuple(positions), recipe=recipe)
+    surface = draw(recipe, layout.grid, layout.points, newest).at(0)
+    cells = MapCells(layout.grid, recipe.method, surface, duration, spec.edges)
+    return _frame(int(now), 0, cells, levels, layout)
+
+
+def modelled_frame(frame: Frame, grid: Grid, surface: Surface) -> Frame:
+    """With other cells. W and T stay those of the boxes alone, which the trend and the alarms go by."""
+    shape, within = (grid.rows, grid.columns), grid.cells_in(frame.grid)
+    value, lower, upper = (cells.reshape(shape) for cells in (surface.value, *surface.bounds()))
+    return replace(
+        frame,
+        grid=grid,
+        value=value,
+        lower=lower,
+        upper=upper,
+        chance={level: surface.chance(level).reshape(shape) for level in frame.chance},
+        weight=np.append(frame.weight, np.nan)[within].reshape(shape),
+        duration=np.append(frame.duration, np.nan)[within].reshape(shape),
+        modelled=True,
+    )
 
 
 def _drawn_again(map_store: MapStore, rows: Sequence[Any]) -> dict[int, MapCells]:
@@ -138,7 +167,9 @@ def _drawn_again(map_store: MapStore, rows: Sequence[Any]) -> dict[int, MapCells
     return found
 
 
-def _frame(time_s: int, horizon: int, cells: MapCells, levels: Sequence[float]) -> Frame:
+def _frame(
+    time_s: int, horizon: int, cells: MapCells, levels: Sequence[float], layout: MapLayout | None
+) -> Frame:
     surface, shape = cells.surface, (cells.grid.rows, cells.grid.columns)
     lower, upper = surface.bounds()
     region = aggregation.region(surface.value[None], cells.duration[None], cells.edges)
@@ -154,4 +185,5 @@ def _frame(time_s: int, horizon: int, cells: MapCells, levels: Sequence[float]) 
         aggregation.weights(surface.value, cells.edges).reshape(shape),
         np.where(np.isnan(surface.value), np.nan, cells.duration).reshape(shape),
         RegionalIndex(region.index.item(), region.weight.item(), region.duration.item(), region.share.item()),
+        layout,
     )

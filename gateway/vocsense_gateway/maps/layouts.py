@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vocsense_analysis.gridding.grid import Grid, lay_out
-from vocsense_analysis.gridding.recipe import Z90, Recipe, choose
+from vocsense_analysis.gridding.recipe import Z90, Z95, Recipe, choose
 from vocsense_analysis.gridding.surface import Surface, draw
 from vocsense_analysis.projection import Floats, Projection
 from vocsense_gateway.config.forecast import Area, GridSettings
@@ -17,7 +17,6 @@ from vocsense_gateway.store.hourly import Hourly
 from vocsense_gateway.store.places import Position
 
 FARTHEST_KM = 500  # from the middle of a grid's boxes: beyond it, a place is taken to be mistyped
-_Z95 = 1.96
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class MapLayout:
     ) -> Surface:
         """The hours [first, end). Without `errors`, the boxes' own uncertainty is not looked up."""
         values = hourly.values(quantity, self.positions, first, end)
-        margin = hourly.uncertainties(quantity, self.positions, first, end) * Z90 / _Z95 if errors else 0.0
+        margin = hourly.uncertainties(quantity, self.positions, first, end) * Z90 / Z95 if errors else 0.0
         return draw(self.recipe, self.grid, self.points, values, (values - margin, values + margin))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from vocsense_analysis.gridding.recipe import Z90, Z95
 from vocsense_core.averaging import DIRECTION, SPEED, direction_of, wind_vector
 from vocsense_core.errors import NotFound
 from vocsense_core.flags import AT_LEAST, Use, barred_from, flag_names
@@ -17,6 +18,7 @@ from vocsense_gateway.maps import queries
 from vocsense_gateway.maps.frames import Frame, frames, live_frame
 from vocsense_gateway.maps.progress import current_specs
 from vocsense_gateway.reports.latest import latest_reading
+from vocsense_gateway.reports.leak_map import MapLeak, with_leaks
 from vocsense_gateway.reports.numbers import Numbers, number, numbers
 from vocsense_gateway.site import Site
 from vocsense_gateway.store.store import Store
@@ -42,10 +44,14 @@ class Chance:
 
 @dataclass(frozen=True)
 class Cells:
-    """Rows from the south, null where masked. `lower` and `upper` bound a 90 % interval."""
+    """Rows from the south, null where masked. `lower` and `upper` bound a 90 % interval.
+
+    During a leak they are `modelled`: the background by `method`, plus the fitted plume.
+    """
 
     grid: Grid
     method: str
+    modelled: bool
     value: list[Numbers]
     lower: list[Numbers]
     upper: list[Numbers]
@@ -96,6 +102,8 @@ class Map:
     boxes: list[MapBox]
     wind: Wind | None
     cells: Cells | None
+    insets: list[Cells]  # finer ones round each leaking site, where the grid is of a whole region
+    leaks: list[MapLeak]
 
 
 @dataclass(frozen=True)
@@ -120,16 +128,18 @@ class Timeline:
 def map_view(site: Site, store: Store, quantity: str, grid: str | None, hour_ms: int | None) -> Map:
     """For the hour that holds `hour_ms`, or without one from the newest readings."""
     unit, start_ms = store.units.require(quantity), hour_ms and hour_of(hour_ms)
-    boxes, frame = boxes_and_frame(site, store, quantity, grid, start_ms)
+    boxes, found, leaks = map_parts(site, store, quantity, grid, start_ms)
     return Map(
         quantity,
         *split_unit(unit),
         start_ms and start_ms // 1000,
-        frame.horizon if frame else 0,
+        found[0].horizon if found else 0,
         site.settings.alarms.level_values(quantity, unit, store.celsius),
         boxes,
         _mean_wind([box.wind for box in boxes if box.wind]),
-        _cells(frame) if frame else None,
+        _cells(found[0]) if found else None,
+        list(map(_cells, found[1:])),
+        leaks,
     )
 
 
@@ -144,10 +154,10 @@ def timeline(store: Store, quantity: str, grid: str | None, start_ms: int, end_m
     return Timeline((means.index // 1000).tolist(), columns, trend)
 
 
-def boxes_and_frame(
+def map_parts(
     site: Site, store: Store, quantity: str, grid: str | None, hour_ms: int | None
-) -> tuple[list[MapBox], Frame | None]:
-    """The boxes in the field, and the cells if there are any."""
+) -> tuple[list[MapBox], list[Frame], list[MapLeak]]:
+    """The boxes in the field; the grid's cells if there are any, and then its insets; and the leaks."""
     levels = site.settings.alarms.level_values(quantity, store.units.require(quantity), store.celsius)
     grid, now_ms = _grid_named(store, quantity, grid), store.now_ms()
     # Of a box that moved within the hour, the last place that it had by the middle of the hour.
@@ -170,7 +180,12 @@ def boxes_and_frame(
     for name in store.means.lacking(quantity) & boxes.keys():
         if boxes[name].value is None and not boxes[name].flags:
             boxes[name].absence = "no such sensor"
-    return list(boxes.values()), frame
+    measured = {
+        name: (box.value, 0.0 if box.upper is None else (box.upper - box.value) * Z90 / Z95)
+        for name, box in boxes.items()
+        if box.value is not None
+    }
+    return list(boxes.values()), *with_leaks(site, store, quantity, hour_ms, frame, measured)
 
 
 def hour_frame(
@@ -265,6 +280,7 @@ def _cells(frame: Frame) -> Cells:
             grid.cell_m,
         ),
         frame.method,
+        frame.modelled,
         value=numbers(frame.value),
         lower=numbers(frame.lower),
         upper=numbers(frame.upper),

@@ -4,13 +4,17 @@ import { h, svg } from "../dom.js";
 import { mercator } from "./view.js";
 
 const PICTURE_PIXELS = 900;
+const HATCH = new Uint32Array(Uint8Array.of(140, 148, 162, 150).buffer)[0];
 
 export class Field {
-  /** With `smooth`, values are interpolated between cell centres and then classed, as filled contours are. */
-  constructor(grid, values, scale, smooth) {
+  /**
+   * With `smooth`, values are interpolated between cell centres and then classed, as filled contours are.
+   * With `hatched`, masked cells are striped, so that they cannot pass for clean air.
+   */
+  constructor(grid, values, scale, { smooth, hatched } = {}) {
     this.grid = grid;
     this.corners = grid.corners.map(mercator);
-    this.picture = paint(grid, values, scale, smooth);
+    this.picture = paint(grid, values, scale, smooth, hatched);
   }
 
   /** From columns and rows to pixels. */
@@ -53,12 +57,15 @@ export class Field {
   }
 }
 
-function paint({ rows, columns }, values, { edges, colours }, smooth) {
+function paint({ rows, columns }, values, { edges, colours }, smooth, hatched) {
   const fine = Math.max(1, Math.floor(PICTURE_PIXELS / Math.max(rows, columns)));
   const picture = new ImageData(columns * fine, rows * fine);
   const pixels = new Uint32Array(picture.data.buffer);
   const palette = new Uint32Array(Uint8Array.from(colours.flatMap((colour) => [...colour, 255])).buffer);
   const offsets = Float64Array.from({ length: fine }, (_, i) => (smooth ? (i + 0.5) / fine - 0.5 : 0));
+  if (hatched)
+    for (let i = 0; i < pixels.length; i++)
+      if (((i % picture.width) + Math.floor(i / picture.width)) % 12 < 2) pixels[i] = HATCH;
   values.forEach((cells, row) =>
     cells.forEach((own, column) => {
       if (own == null) return;

@@ -1,4 +1,4 @@
-// The site map: tiles, a field, outlines, a source area and boxes, with its legend and wind.
+// The site map: tiles, a field, outlines, source areas and boxes, with its legend and wind.
 
 import { get } from "../api.js";
 import { css } from "../colours.js";
@@ -51,7 +51,7 @@ export class SiteMap {
     this.#surface.onpointerleave = (event) => event.pointerType === "mouse" && this.#probe(null);
   }
 
-  /** A scene has boxes, and optionally: field, describeCell, source, wind, caption. */
+  /** A scene has boxes, and optionally: field, insets, describeCell, source (one or several), wind, caption. */
   async show(scene) {
     siteShapes ??= shapesOf((await get("outlines")).features);
     this.#scene = scene;
@@ -60,11 +60,12 @@ export class SiteMap {
 
   #draw() {
     const [view, layers] = [this.#view, this.#layers];
-    const { boxes, field, source, wind, caption } = this.#scene;
+    const { boxes, field, insets = [], source, wind, caption } = this.#scene;
+    const sources = [source].flat().filter(Boolean);
     view.measure();
     if (!view.size[0] || !siteShapes) return;
     const rem = remInPixels();
-    const places = [...boxes.map((box) => box.place), ...(source ? [source.place] : [])].map(mercator);
+    const places = [...boxes, ...sources].map(({ place }) => mercator(place));
     // A site may have several grids, so the view is of the places on this one.
     const covered = places.filter((place) => field?.covers(place) ?? true);
     if (!view.moved)
@@ -77,10 +78,10 @@ export class SiteMap {
     this.element.classList.toggle("moved", view.moved);
     this.element.classList.toggle("tiled", Boolean(state.site.tiles));
     fill(layers.tiles, placed && state.site.tiles ? tiles(view, state.site.tiles) : null);
-    fill(layers.field, field?.draw(view));
+    fill(layers.field, [field, ...insets].map((one) => one?.draw(view)));
     fill(layers.outlines, outlines(view, siteShapes));
     fill(layers.boxes, markers(view, boxes, room, rem));
-    fill(layers.source, source && sourceArea(view, source, room, rem));
+    fill(layers.source, sources.map((one) => sourceArea(view, one, room, rem)));
     fill(layers.names, outlineNames(view, siteShapes, room, rem));
     fill(
       this.#overlay,
@@ -93,10 +94,12 @@ export class SiteMap {
   }
 
   #probe(event) {
-    const { field, describeCell } = this.#scene;
+    const { field, insets = [], describeCell } = this.#scene;
     const pixel = event && !event.target.closest(".marker") && this.#view.pixelOf(event);
-    const cell = pixel && field?.cellAt(this.#view, pixel);
-    const content = cell && describeCell(cell.row, cell.column);
+    const cells = pixel ? [field, ...insets].map((one) => one?.cellAt(this.#view, pixel)) : [];
+    const finest = cells.findLastIndex(Boolean);
+    const cell = cells[finest];
+    const content = cell && describeCell(cell.row, cell.column, finest);
     fill(this.#layers.probe, content && cell.outline);
     this.#tip.hidden = !content;
     if (!content) return;
@@ -109,9 +112,9 @@ export class SiteMap {
   }
 }
 
-function sourceArea(view, { place, rings }, room, rem) {
+function sourceArea(view, { place, rings, label = "Likely source" }, room, rem) {
   const [x, y] = view.pixel(mercator(place));
-  const drop = [-1.2, 1.2, -2.6, 2.6].find((rems) => room(x, y + rems * rem, 6 * rem, rem)) ?? -1.2;
+  const drop = [-1.2, 1.2, -2.6, 2.6].find((rems) => room(x, y + rems * rem, 0.5 * label.length * rem, rem)) ?? -1.2;
   return [
     svg("path.area", {
       d: pathOf(
@@ -120,7 +123,7 @@ function sourceArea(view, { place, rings }, room, rem) {
       ),
     }),
     svg("path.cross", { d: `M${x - 0.6 * rem} ${y}h${1.2 * rem}M${x} ${y - 0.6 * rem}v${1.2 * rem}` }),
-    svg("text.place", { x, y: y + (drop + 0.3) * rem }, "Likely source"),
+    svg("text.place", { x, y: y + (drop + 0.3) * rem }, label),
   ];
 }
 

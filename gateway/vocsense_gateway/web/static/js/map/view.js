@@ -68,7 +68,7 @@ export class View {
     const [low, high] = [Math.min, Math.max].map((pick) => [extent(0, pick), extent(1, pick)]);
     this.centre = low.map((value, k) => (value + high[k]) / 2);
     this.metres = Math.max(
-      ...low.map((value, k) => Math.max(high[k] - value, 200) / Math.max(1, this.size[k] - 2 * margin)),
+      ...low.map((value, k) => Math.max(high[k] - value, 100) / Math.max(1, this.size[k] - 2 * margin)),
     );
   }
 

@@ -122,12 +122,21 @@ export function sceneOf(shown, hours, name, level) {
           title: `${box.name}: ${valueText(box)} ${unit}`,
         }),
   });
-  const describeCell = (row, column) => {
+  const parts = cells ? [cells, ...shown.insets] : [];
+  const [field, ...insets] = parts.map(
+    (part) =>
+      new Field(part.grid, layer.cells(part, level), colours, {
+        smooth: !layer.blocky,
+        hatched: part.modelled && shown.leaks.some(({ drawn }) => !drawn),
+      }),
+  );
+  const describeCell = (row, column, part) => {
+    const cells = parts[part];
     const at = (values) => values[row][column];
     return (
       at(cells.value) != null &&
       facts([
-        [quantityLabel(shown.quantity), h("b", amount(at(cells.value), unit))],
+        [quantityLabel(shown.quantity), [h("b", amount(at(cells.value), unit)), cells.modelled && ", modelled"]],
         at(cells.lower) != null && [
           "90 % interval",
           `${number(at(cells.lower))} to ${amount(at(cells.upper), unit)}`,
@@ -144,22 +153,39 @@ export function sceneOf(shown, hours, name, level) {
   });
   return {
     boxes: ranked(shown.boxes).map(marker),
-    field: cells && new Field(cells.grid, layer.cells(cells, level), colours, !layer.blocky),
-    source: shown.hour == null &&
-      hours.area && { place: [hours.area.longitude, hours.area.latitude], rings: [hours.area.outline] },
+    field,
+    insets,
+    source: shown.leaks.filter(({ outline }) => outline.length).map(leakArea),
     describeCell,
     wind: shown.wind && { ...shown.wind, unit: "m/s" },
-    caption: caption(shown, hours, name),
+    caption: [caption(shown, hours, name), modelRemark(shown, name)],
     key: [
       legend(layer.title(shown, level), colours),
       h(
         "small.method",
         cells &&
-          `${distance(cells.grid.cell_m)} cells by ${METHODS[cells.method]}${name === "value" ? "" : `; boxes in ${unit}`} · `,
+          `${distance(parts.at(-1).grid.cell_m)} cells by ${METHODS[cells.method]}${cells.modelled && shown.leaks.some(({ drawn }) => drawn) ? ", plus the plume" : ""}${name === "value" ? "" : `; boxes in ${unit}`} · `,
         h("a", { href: download, download: true }, "GeoJSON"),
       ),
     ],
   };
+}
+
+const leakArea = ({ longitude, latitude, outline, outside, equipment, probability }) => ({
+  place: [longitude, latitude],
+  rings: [outline],
+  label: outside ? "Outside source" : equipment ? `${equipment}, ${percent(probability)}` : "Leak",
+});
+
+function modelRemark({ cells, leaks }, layer) {
+  if (!cells?.modelled) return null;
+  if (layer === "aggregation") return h("small", "From the boxes alone, without the plume.");
+  return [
+    leaks.some(({ drawn }) => drawn) &&
+      h("small", h("b.modelled", "Modelled:"), " the background plus the fitted plume. Boxes show what they measured."),
+    leaks.some(({ drawn }) => !drawn) &&
+      h("small.toned.warning", "A leak's plume cannot be drawn, so the hatched air is not known."),
+  ];
 }
 
 export const ranked = (boxes) => boxes.toSorted((a, b) => (b.value ?? -1e9) - (a.value ?? -1e9));

@@ -1,4 +1,4 @@
-// Beside the overview's map: headline figures, boxes by concentration, and the aggregation trend.
+// Beside the overview's map: leaks, headline figures, boxes by concentration, and the aggregation trend.
 
 import { draw, timeAxis, upright, valueAxis } from "../charts.js";
 import { themeColour, translucent } from "../colours.js";
@@ -36,7 +36,8 @@ export function headlines(hours, shown) {
   const level = forecast?.levels[0] ?? quantity.levels[0]?.value;
   const outdated = peak && isOld(forecast.origin);
   // A forecast knows only whole hours, and must not reassure while a leak goes on.
-  const leaking = hours.leaking || (shown.hour == null && top && passes(quantity, top));
+  const leaking =
+    hours.leaking || (shown.hour == null && (shown.leaks.length > 0 || (top && passes(quantity, top))));
   const foreseen = worstAhead(hours, ({ upper }) => upper)?.value;
   const surprised = shown.hour == null && top?.value > SURPRISE * foreseen;
   const overtaken = peak && (surprised || (leaking && !passes(quantity, peak)));
@@ -97,6 +98,11 @@ export function headlines(hours, shown) {
     }),
   ];
 }
+
+export const leakList = ({ leaks }) =>
+  leaks.map(({ sentence, incident }) =>
+    h("li", sentence, " ", incident != null && h("a", { href: `#/incidents/${incident}` }, `Incident\u00a0${incident}`)),
+  );
 
 export function boxList(hours, shown) {
   const { quantity, timeline, forecast, past, ahead } = hours;

@@ -7,7 +7,7 @@ import { SiteMap } from "../map/map.js";
 import { now, quantityNamed, remember, state } from "../state.js";
 import { card, choices, empty, menu, quantityMenu } from "../widgets.js";
 import { hindrance, LAYERS, scaleFor, sceneOf } from "./overview-layers.js";
-import { boxList, drawTrend, headlines } from "./overview-side.js";
+import { boxList, drawTrend, headlines, leakList } from "./overview-side.js";
 import { Slider } from "./slider.js";
 
 const PAST_S = 2 * DAY;
@@ -25,6 +25,7 @@ export function overviewPage(query) {
   );
   const parts = {
     controls: h("header"),
+    leaks: h("ul.leaks"),
     key: h("div.row.key"),
     headlines: h("div.tiles"),
     boxes: h("section.card.ranking"),
@@ -34,7 +35,7 @@ export function overviewPage(query) {
   const trendCard = h("section.card.trend", parts.trendHead, parts.trend);
   const body = h(
     "div.overview",
-    h("section.card.atlas", parts.controls, map.element, parts.key, slider.element),
+    h("section.card.atlas", parts.controls, parts.leaks, map.element, parts.key, slider.element),
     parts.headlines,
     parts.boxes,
     trendCard,
@@ -66,6 +67,7 @@ export function overviewPage(query) {
         Object.hasOwn(LAYERS, chosen.layer) && !hindrance(chosen.layer, shown) ? chosen.layer : "value";
       const { key, ...scene } = sceneOf(shown, of, layer, level);
       fill(parts.controls, controls(of, shown, layer, level, choose));
+      fill(parts.leaks, leakList(shown));
       fill(parts.key, key);
       fill(parts.headlines, headlines(of, shown));
       fill(parts.boxes, boxList(of, shown));
@@ -100,7 +102,7 @@ async function readHours(chosen) {
   const newest = onlyOld ? layer.newest_hour + HOUR : thisHour;
   const dayEnd = Date.parse(chosen.day) ? Math.ceil(startOfDay(chosen.day, 1) / HOUR) * HOUR : Infinity;
   const end = Math.min(newest, dayEnd);
-  const [timeline, forecast, { leaking, area }] = await Promise.all([
+  const [timeline, forecast, leaking] = await Promise.all([
     get("timeline", {
       quantity: quantity.name,
       grid: layer?.grid,
@@ -108,7 +110,7 @@ async function readHours(chosen) {
       end: end + (end === newest ? AHEAD_S : 0),
     }),
     get("forecast", { quantity: quantity.name }),
-    openLeak(quantity.name),
+    levelIsPassed(quantity.name),
   ]);
   const past = timeline.hours
     .filter((hour) => hour < end)
@@ -129,7 +131,6 @@ async function readHours(chosen) {
     timeline,
     forecast,
     leaking,
-    area,
     past,
     ahead,
     stops,
@@ -146,14 +147,8 @@ function highest(values) {
   return known.length ? Math.max(...known) : null;
 }
 
-async function openLeak(quantity) {
-  const leaks = (await get("incidents")).filter((one) => one.kind === "level" && one.quantity === quantity);
-  // One that is over but unanswered is listed before one that goes on.
-  const leak = leaks.find((one) => one.end_ms == null) ?? leaks[0];
-  const source = leak && (await get("source", { incident: leak.id }));
-  // An area with a caveat is shown only beside it, on the incident's page.
-  return { leaking: leak && leak.end_ms == null, area: source && !source.note && source.area };
-}
+const levelIsPassed = async (quantity) =>
+  (await get("incidents")).some((one) => one.kind === "level" && one.quantity === quantity && one.end_ms == null);
 
 function stopOf({ stops, past }, hour) {
   const live = stops.find((stop) => stop.hour == null);
