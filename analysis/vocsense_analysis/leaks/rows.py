@@ -42,7 +42,7 @@ class Rows:
         value = values.reindex(time_s, columns=layout.names).to_numpy(float)
         return cls(value, air, np.broadcast_to(np.asarray(ug_m3, float), len(time_s)))
 
-    def __getitem__(self, rows: slice | Times) -> Rows:
+    def __getitem__(self, rows: slice) -> Rows:
         return Rows(self.value[rows], self.air[rows], self.ug_m3[rows])
 
 

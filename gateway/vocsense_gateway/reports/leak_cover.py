@@ -75,10 +75,9 @@ def _count(layout: Layout, found: Rises, most_plumes: int) -> tuple[Floats, Floa
     reading = np.isfinite(found.excess).any(axis=1)
     calm = reading & (wind.speed < CALM)
     windy = reading & ~calm & np.isfinite(wind.speed + wind.direction)
-    rows = np.flatnonzero(windy)
-    rows = rows[:: max(math.ceil(len(rows) * len(points) * len(layout.boxes) / most_plumes), 1)]
+    rows = slice(None, None, max(math.ceil(len(windy) * len(points) * len(layout.boxes) / most_plumes), 1))
     smallest = smallest_seen(layout, found.rows[rows], found.limit[rows], points, heights)
-    covered = windy.sum() * np.isfinite(smallest).sum(axis=0) / max(len(rows), 1)
+    covered = windy.sum() * np.isfinite(smallest).sum(axis=0) / max(windy[rows].sum(), 1)
     counts = (reading & ~calm & ~windy).sum(), calm.sum(), windy.sum() - covered, covered
     return np.column_stack(np.broadcast_arrays(*counts)), smallest
 
