@@ -77,7 +77,7 @@ def _count(layout: Layout, found: Rises, most_plumes: int) -> tuple[Floats, Floa
     windy = reading & ~calm & np.isfinite(wind.speed + wind.direction)
     rows = slice(None, None, max(math.ceil(len(windy) * len(points) * len(layout.boxes) / most_plumes), 1))
     smallest = smallest_seen(layout, found.rows[rows], found.limit[rows], points, heights)
-    covered = windy.sum() * np.isfinite(smallest).sum(axis=0) / max(windy[rows].sum(), 1)
+    covered = windy.sum() * np.isfinite(smallest).sum(axis=0) / max(int(windy[rows].sum()), 1)
     counts = (reading & ~calm & ~windy).sum(), calm.sum(), windy.sum() - covered, covered
     return np.column_stack(np.broadcast_arrays(*counts)), smallest
 
