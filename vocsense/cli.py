@@ -17,6 +17,7 @@ from vocsense_core.commands import LazyGroup
         "gateway": "vocsense_gateway.cli:gateway",
         "calibrator": "vocsense_training.calibration.cli:calibrator",
         "forecaster": "vocsense_training.forecast.cli:forecaster",
+        "leaks": "vocsense_analysis.leaks.cli:leaks",
         "outlook": "vocsense_training.outlook.cli:outlook",
     },
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},

@@ -88,6 +88,11 @@ def like(unit: str, other: str) -> str:
     return as_gas(unit, split_unit(other)[1])
 
 
+def expressed_as(quantity: str, unit: str) -> str:
+    """The gas that a mass of the quantity is counted as; empty where the quantity is a gas itself."""
+    return split_unit(unit)[1] or (ISOBUTYLENE.name if quantity == VOC else "")
+
+
 def is_concentration(plain_unit: str) -> bool:
     known = _SPELLINGS.get(_plain(plain_unit))
     return known is not None and _UNITS[known][0] in ("mass", "ratio")

@@ -53,6 +53,7 @@ _GAS = f"--yes --technician T --cylinder C1 --expiry 2099-01-01 --gas-command '{
 _PERIOD = "--from {first} --to {now}"
 _COLOCATION = "--sensor sensor.csv --reference reference.csv --target no2"
 _NETWORK = "--readings readings.csv --stations stations.csv"
+_LEAKS = "leaks find --readings minutes.csv --stations boxes.csv --quantity voc"
 _TRAIN = f"forecaster train {_NETWORK} --quantity pm25 -o new.onnx"
 
 JOBS = [
@@ -135,6 +136,8 @@ JOBS = [
         grows=False,
     ),
     Job("forecaster show pm25.onnx", grows=False),
+    Job(f"{_LEAKS} --equipment equipment.csv -o new.csv"),
+    Job(f"{_LEAKS} --outlines plant.geojson -o new.csv --report new.html", "--report", grows=False),
     Job("outlook inventory panel.csv --area gdp --area-unit km2 -o new.csv"),
     Job(
         "outlook forecast panel.csv --target voc --drivers gdp,people --until 2030 "

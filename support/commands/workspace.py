@@ -15,6 +15,7 @@ from click.testing import CliRunner
 from support.boxes import line_model
 from support.calibration import save
 from support.servers import VOCSENSE, Daemon, wait_until
+from support.simulated import leak_files
 from support.simulated.colocation import colocation
 from support.simulated.large_site import LargeSite
 from support.simulated.network import tables, town
@@ -133,6 +134,8 @@ class Workspace:
                 write_table(pd.DataFrame({"time": times, "pid_mv": 66 + np.sin(np.arange(360))}), path)
             case "voc.csv":
                 write_table(logged_table(self.size.colocation_days, _SEED), path)
+            case "minutes.csv" | "boxes.csv" | "equipment.csv" | "plant.geojson":
+                leak_files.write(self.folder, round(10 * self.size.reading_days), _SEED)
             case "panel.csv":
                 write_table(simulated(self.size.regions, 20, _SEED), path)
             case "scenarios.toml":

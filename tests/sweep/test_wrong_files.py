@@ -14,8 +14,10 @@ KINDS = [
     *("backup.tar.gz", "enrolment.json", "scenarios.toml", "regions.geojson"),
 ]
 # A file of the same kind is not a wrong one.
-KIND_OF = dict.fromkeys(["sensor.csv", "reference.csv", "weather.csv", "pid.csv"], "readings.csv")
-KIND_OF |= {"no2.onnx": "voc.onnx", "forecaster.onnx": "pm25.onnx"}
+KIND_OF = dict.fromkeys(
+    ["sensor.csv", "reference.csv", "weather.csv", "pid.csv", "minutes.csv"], "readings.csv"
+)
+KIND_OF |= {"plant.geojson": "regions.geojson", "no2.onnx": "voc.onnx", "forecaster.onnx": "pm25.onnx"}
 PATHS = [
     pytest.param(job, param, at, id=f"{job.name}: {param.name}")
     for job in JOBS

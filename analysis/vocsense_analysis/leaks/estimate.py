@@ -74,19 +74,22 @@ class Estimate:
         return next(iter(self.place.equipment), None) if self.place and not self.is_outside else None
 
 
-def sentence(estimate: Estimate, zone: tzinfo, gas: str = "") -> str:
+def sentence(estimate: Estimate, zone: tzinfo, gas: str = "", *, dated: bool = False) -> str:
     """Such as "Tank 3 has been leaking about 4 kg/h since 02:10.", and then what is not known."""
-    issued = datetime.fromtimestamp(estimate.issued_s, zone)
-
-    def clock(time_s: int) -> str:
-        moment = datetime.fromtimestamp(time_s, zone)
-        return f"{moment:%H:%M}" + ("" if moment.date() == issued.date() else f" on {moment.day} {moment:%b}")
-
     over = estimate.end_s is not None
-    when = f"since {clock(estimate.start_s)}"
-    if estimate.end_s is not None:
+    start, end, issued = (
+        datetime.fromtimestamp(time_s, zone)
+        for time_s in (estimate.start_s, estimate.end_s or estimate.issued_s, estimate.issued_s)
+    )
+    dated = dated or start.date() != issued.date()
+
+    def clock(moment: datetime, with_day: bool) -> str:
+        return f"{moment:%H:%M}" + f" on {moment.day} {moment:%b}" * with_day
+
+    when = f"since {clock(start, dated)}"
+    if over:
         until = "to" if estimate.end_measured else "to at least"
-        when = f"from {clock(estimate.start_s)} {until} {clock(estimate.end_s)}"
+        when = f"from {clock(start, start.date() != end.date())} {until} {clock(end, dated)}"
     rate = f" about {rounded(estimate.rate.best)} kg/h{f' as {gas}' if gas else ''}" if estimate.rate else ""
     box = estimate.boxes[0]
     side = "" if estimate.bearing is None else f"{compass(estimate.bearing)} of {box}"

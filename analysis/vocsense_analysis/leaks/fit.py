@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 from vocsense_analysis.leaks import dispersion
 from vocsense_analysis.leaks.candidates import ELSEWHERE, Candidates
@@ -58,6 +59,7 @@ class _Tried:
     explained: Singles
 
 
+@ThreadpoolController().wrap(limits=1)  # the products are small: more threads only spin
 def fit(layout: Layout, found: Rises, rows: slice = slice(None), earlier: Iterable[Estimate] = ()) -> Fit:
     """`earlier` are the site's other leaks, which show how far its vanes are off."""
     found = found[rows]

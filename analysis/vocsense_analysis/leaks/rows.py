@@ -11,8 +11,11 @@ from vocsense_analysis.leaks.dispersion import Air
 from vocsense_analysis.leaks.layout import Layout
 from vocsense_analysis.sources.series import Floats, Times, Wind, row_quantiles
 from vocsense_core.averaging import direction_of, wind_vector
+from vocsense_core.flags import Flag, Use, barred_from
 from vocsense_core.units import UG_M3, conversion, molar_volume, split_unit
 
+# Where a plume comes from depends on neither zero nor gain.
+BARRED = barred_from(Use.MAP) & ~(Flag.UNCALIBRATED | Flag.SUSPECT)
 _STANDARD_HPA = 1013.25
 
 

@@ -76,7 +76,7 @@ class _Look:
     def news(self, numbers: Iterator[int]) -> Iterator[Estimate]:
         lately = [leak for leak in self._ended if leak.seen_s > self._time_s[0]]
         stray = self._gas.stray(self._leaks + lately)
-        start_s = self._start_of(stray)
+        start_s = self._start_of(stray, _BESIDE if self._leaks or lately else 1)
         if start_s is not None:
             part = self._fitted(stray, start_s)
             is_leak = part.explained >= _FOLLOWS or _rising(stray, _LARGE)[self._time_s >= start_s].any()
@@ -90,10 +90,10 @@ class _Look:
             if leak.issued_s < self._now_s and (revised := self._revised(leak, start_s is not None)):
                 yield revised
 
-    def _start_of(self, stray: Rises) -> int | None:
+    def _start_of(self, stray: Rises, times_limit: float) -> int | None:
         """Of rises that amount to a leak, and have gone on since the last estimate."""
         fresh = self._time_s >= max((leak.issued_s for leak in self._leaks), default=self._time_s[-1])
-        boxes = _rising(stray, _BESIDE if self._leaks else 1)[fresh].any(axis=0)
+        boxes = _rising(stray, times_limit)[fresh].any(axis=0)
         times = self._time_s[passages(stray.excess, stray.limit)[:, boxes].any(axis=1)]
         return int(times[np.diff(times, prepend=-np.inf) > SPAN_S][-1]) if len(times) else None
 
@@ -101,7 +101,7 @@ class _Look:
         """Whether a source elsewhere explains the rises much better than moving a known one does."""
         if not self._leaks:
             return True
-        if part.plume is None or any(self._is_near(part, leak) for leak in self._leaks):
+        if part.explained < _FOLLOWS or any(self._lies_within(part, leak) for leak in self._leaks):
             return False
         gas = self._gas
         sources = [gas.modelled(leak.plume, leak.start_s) for leak in self._leaks]
@@ -112,18 +112,19 @@ class _Look:
                 return False
         return True
 
-    def _is_near(self, one: Fit | Estimate, other: Estimate) -> bool:
-        """Whether each lies within the other's radius."""
+    def _lies_within(self, one: Fit | Estimate, other: Estimate) -> bool:
+        """Whether its place is within the other's radius."""
         if one.place is None or other.place is None:
             return False
         latitudes, longitudes = zip(
             *((p.latitude, p.longitude) for p in (one.place, other.place)), strict=True
         )
         first, second = self._layout.projection.to_metres(latitudes, longitudes)
-        return bool(np.hypot(*(first - second)) < min(one.place.radius, other.place.radius))
+        return bool(np.hypot(*(first - second)) < other.place.radius)
 
     def _revised(self, leak: Estimate, at_once: bool) -> Estimate | None:
-        if any(self._is_near(leak, other) for other in self._leaks if other.leak < leak.leak):
+        older = (other for other in self._leaks if other.leak < leak.leak)
+        if any(self._lies_within(leak, other) and self._lies_within(other, leak) for other in older):
             same = "It has turned out to be a leak that was already known."
             return replace(
                 leak, issued_s=self._now_s, end_s=leak.seen_s, rate=None, mass=None, plume=None, doubt=same

@@ -30,7 +30,7 @@ def station_hours(
 
     `text` may have an export's flags for the same rows. `remark` is told what the user should know.
     """
-    time_ms, values, flags = times_ms(frame), frame[names].to_numpy(float), _flags(text, names, len(frame))
+    time_ms, values, flags = times_ms(frame), frame[names].to_numpy(float), row_flags(text, names, len(frame))
     for station, rows in frame.groupby("station", sort=True).indices.items():
         rows = rows[np.argsort(time_ms[rows], kind="stable")]
         spans = averaging.table_spans(time_ms[rows], values[rows], flags[rows], names, HOUR_MS)
@@ -52,7 +52,7 @@ def _remarks(rows: averaging.Spans, hours: averaging.Spans) -> Iterator[str]:
         yield "Hours with under 75 % of their rows have no mean."
 
 
-def _flags(text: pd.DataFrame | None, names: list[str], rows: int) -> NDArray[np.uint32]:
+def row_flags(text: pd.DataFrame | None, names: list[str], rows: int) -> NDArray[np.uint32]:
     """So that span gas in an exported table does not come back as air."""
     flags = np.zeros((rows, len(names)), np.uint32)
     for column, name in enumerate(names):
