@@ -10,6 +10,38 @@ def estimates(site):
     return list(follow(site.layout, rises(site.rows)))
 
 
+def latest(issued, until_s=np.inf):
+    """Each leak's last estimate by then."""
+    return list({one.leak: one for one in issued if one.issued_s <= until_s}.values())
+
+
+class Outcome(NamedTuple):
+    """Of a true leak that was placed."""
+
+    metres: float
+    radius: float
+    held: bool  # by both the radius and the outline
+    outside: bool
+    rate_ratio: float
+    rate_held: bool
+
+
+def outcome(site, leak, found):
+    """By the leak among `found` that was seen longest. None if that has no place."""
+    during = [one for one in found if one.seen_s > leak.start_s]
+    main = max(during, key=lambda one: one.seen_s - max(one.start_s, leak.start_s), default=None)
+    if main is None or main.place is None:
+        return None
+    area = replace(site.layout, fence_degrees=main.place.outline)
+    truth = area.metres(plumes.spots("", [leak.place]))
+    metres, rate = leak.metres_from(main.place), main.rate
+    held = metres <= main.place.radius and bool(area.is_inside(truth)[0])
+    ratio, rate_held = (
+        (rate.best / leak.rate, rate.lower90 <= leak.rate <= rate.upper90) if rate else (np.nan, False)
+    )
+    return Outcome(metres, main.place.radius, held, main.is_outside, ratio, rate_held)
+
+
 def drift(seed, regional_ppb=30, pids=True):
     """The day on which box 0 is first named (None if never), and the other boxes named on any day."""
     means, places, direction = plumes.weeks(seed, regional_ppb=regional_ppb)

@@ -26,6 +26,7 @@ _MEANDER = 0.15  # m/s across the wind, which does not die down with it
 _SOURCE_WIDTH_M = 2.0  # of the wake of what leaks
 _SOURCE_DEPTH_M = 1.0
 _BRIGGS_S = 300  # the averaging time of the widths below; shorter means show a narrower plume
+_WAKE = 0.45  # of a source's height: what it stands on mixes the plume so deep
 _LAG_S = 10  # of an inlet and a sensor
 # Briggs's open-country spreads for Pasquill's classes A to F: σ = a·x·(1 + b·x)^c
 _NEUTRAL = 3
@@ -127,6 +128,7 @@ def crosswind(off_axis: NDArray[Any], width: NDArray[Any]) -> NDArray[Any]:
 def vertical(depth: Floats, source_height: ArrayLike, box_height: ArrayLike) -> Floats:
     """The share of the plume in each metre of height, with what the ground reflects."""
     source, box = np.asarray(source_height), np.asarray(box_height)
+    depth = np.hypot(depth, _WAKE * source)
     both = np.exp(-0.5 * ((box - source) / depth) ** 2) + np.exp(-0.5 * ((box + source) / depth) ** 2)
     return both / (depth * (2 * np.pi) ** 0.5)
 

@@ -35,6 +35,7 @@ _WIDEST_RATE = 100  # from the interval's lower end to its upper
 _LEAST_EXPLAINED = 0.1
 _SPLIT = 24  # cells at a time
 _Z90 = 1.645
+_THREADS = ThreadpoolController()
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +60,6 @@ class _Tried:
     explained: Singles
 
 
-@ThreadpoolController().wrap(limits=1)  # the products are small: more threads only spin
 def fit(layout: Layout, found: Rises, rows: slice = slice(None), earlier: Iterable[Estimate] = ()) -> Fit:
     """`earlier` are the site's other leaks, which show how far its vanes are off."""
     found = found[rows]
@@ -77,13 +77,14 @@ def fit(layout: Layout, found: Rises, rows: slice = slice(None), earlier: Iterab
     if np.ptp(layout.points[boxes], axis=0).max() < dispersion.DISTANCES[0]:
         return Fit(bearing, doubt="One box cannot tell how far off it is.")
     weights = usable * (gas.sum(axis=0) / gas[:, lead].sum() + 0.1) ** -_EVEN
-    footprints = Footprints(
-        air.paths, gas[:, boxes], weights[:, boxes], layout.points[boxes], layout.heights[boxes]
-    )
     worth = 1 / (1 / (_WORTH * above.sum()) + 1 / _MOST_WORTH)
     seen = float((weights * whole * found.rows.ug_m3[:, None])[:, boxes].sum())
     expected = _expected_turns(earlier)
-    cells, tried = _search(layout, boxes, footprints, worth, seen, expected)
+    with _THREADS.limit(limits=1):  # the products are small: more threads only spin
+        footprints = Footprints(
+            air.paths, gas[:, boxes], weights[:, boxes], layout.points[boxes], layout.heights[boxes]
+        )
+        cells, tried = _search(layout, boxes, footprints, worth, seen, expected)
     part = _summed_up(layout, cells, tried, lead, bearing)
     turns = _chances(tried).sum(axis=(0, 1, 2)) / expected
     return replace(part, turns=(turns / turns.sum()).tolist()) if part.place else part
