@@ -1,5 +1,10 @@
 """The estimator and the neighbour comparison on simulated sites."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
 from support.simulated import plumes
 from vocsense_analysis.leaks.rises import rises
 from vocsense_analysis.leaks.tracking import follow
