@@ -57,6 +57,7 @@ class Site:
             settings=settings.store,
             units=settings.units,
             celsius=settings.celsius,
+            zone=self.zone,
         )
 
     def when(self, time_ms: int | None) -> str:

@@ -6,9 +6,11 @@ from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, or_, select
 
+from vocsense_analysis.leaks.estimate import Place, Range
 from vocsense_core.units import split_unit
 from vocsense_gateway.alarms import storage
 from vocsense_gateway.alarms.rules import incidents, messages
+from vocsense_gateway.alarms.rules.leaks import Leak
 from vocsense_gateway.alarms.rules.scope import Scope
 from vocsense_gateway.config.alarms import RANK, Priority
 from vocsense_gateway.store import tables
@@ -20,10 +22,34 @@ _MOST_ALARMS = 500
 _known, _found = tables.incidents.c, tables.alarms.c
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ShownLeak:
+    id: int
+    incident: int | None
+    sentence: str
+    quantity: str
+    gas: str  # that its peak, rate and mass are expressed as
+    issued_ms: int
+    start_ms: int
+    seen_ms: int
+    in_sight: bool  # it goes on, and reached a box just before this estimate
+    end_ms: int | None
+    end_measured: bool | None
+    boxes: list[str]  # that saw it, the strongest first
+    peak: float  # above the baseline
+    unit: str
+    bearing: float | None  # from the first box towards it
+    place: Place | None
+    outside: bool
+    rate_kg_h: Range | None
+    mass_kg: Range | None
+    doubt: str
+
+
 @dataclass(frozen=True, slots=True)
 class Incident:
     id: int
-    kind: str  # "level", or one of `messages.CONDITIONS`
+    kind: str  # "level"; "leak" for a leak that has passed none; or one of `messages.CONDITIONS`
     priority: Priority
     state: State
     title: str
@@ -43,6 +69,7 @@ class Incident:
     acknowledged_ms: int | None
     shelved_until_ms: int | None
     scope: Scope  # give it as `seen` with an answer, which then covers no more than this
+    leak: ShownLeak | None  # the latest
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +116,27 @@ class Detail:
     alarms: list[Alarm]  # the worst first
     timeline: list[Step]
     deliveries: list[Delivery]
+    leaks: list[ShownLeak]  # several where its source stopped and started again
+
+
+def shown(store: Store, leak: Leak) -> ShownLeak:
+    estimate = leak.estimate
+    return ShownLeak(
+        id=leak.number,
+        sentence=leak.sentence(store.zone, store.now_ms()),
+        issued_ms=1000 * estimate.issued_s,
+        seen_ms=1000 * estimate.seen_s,
+        end_ms=None if leak.active else leak.last_ms,
+        end_measured=None if leak.active else estimate.end_measured,
+        outside=estimate.is_outside,
+        rate_kg_h=estimate.rate,
+        mass_kg=estimate.mass,
+        **{
+            name: getattr(leak, name)
+            for name in ("incident", "quantity", "unit", "gas", "start_ms", "in_sight")
+        },
+        **{name: getattr(estimate, name) for name in ("boxes", "peak", "bearing", "place", "doubt")},
+    )
 
 
 def open_incidents(store: Store) -> list[Incident]:
@@ -110,7 +158,7 @@ def incidents_during(store: Store, start_ms: int, end_ms: int) -> list[Incident]
 def incident(store: Store, number: int) -> Detail:
     line, sent = tables.timeline.c, tables.deliveries.c
     with store.read() as connection:
-        storage.one_incident(connection, number)
+        leaks = storage.one_incident(connection, number).standing_leaks
         steps = select(*(line[name] for name in Step.__slots__)).where(line.incident == number)
         deliveries = select(*(sent[name] for name in Delivery.__slots__)).where(sent.incident == number)
         return Detail(
@@ -118,6 +166,7 @@ def incident(store: Store, number: int) -> Detail:
             _alarms(store, _found.incident == number)[:_MOST_ALARMS],
             [Step(*row) for row in connection.execute(steps.order_by(line.id))],
             [Delivery(*row) for row in connection.execute(deliveries.order_by(sent.id))],
+            [shown(store, leak) for leak in leaks],
         )
 
 
@@ -146,18 +195,15 @@ def _alarms(store: Store, *where: ColumnElement[bool]) -> list[Alarm]:
 
 def _incidents(store: Store, *where: ColumnElement[bool], limit: int | None = None) -> list[Incident]:
     around = storage.StoredSurroundings(store, store.now_ms())
-    own = ("state", "boxes", "at_least", "unit", "gas", "scope", "end_measured")
+    own = ("state", "boxes", "at_least", "unit", "gas", "scope", "end_measured", "leak")
     shared = [name for name in Incident.__slots__ if name not in own]
     with store.read() as connection:
         found = storage.find_incidents(connection, *where, limit=limit)
     return [
         Incident(
             state=_state(one),
-            boxes=list(
-                dict.fromkeys(
-                    a.subject for a in sorted(one.alarms, key=lambda a: (-(a.peak or 0), a.subject))
-                )
-            ),
+            boxes=_boxes(one),
+            leak=shown(store, one.leak) if one.leak else None,
             at_least=any(alarm.at_least for alarm in one.alarms),
             scope=one.scope(around) if one.closed_ms is None else Scope(),
             end_measured=None if one.end_ms is None else one.end_measured,
@@ -166,6 +212,12 @@ def _incidents(store: Store, *where: ColumnElement[bool], limit: int | None = No
         )
         for one in found
     ]
+
+
+def _boxes(one: incidents.Incident) -> list[str]:
+    alarming = (alarm.subject for alarm in sorted(one.alarms, key=lambda a: (-(a.peak or 0), a.subject)))
+    leaks = reversed(one.standing_leaks or one.leaks)
+    return list(dict.fromkeys([*alarming, *(box for leak in leaks for box in leak.estimate.boxes)]))
 
 
 def _unit(unit: str) -> dict[str, Any]:

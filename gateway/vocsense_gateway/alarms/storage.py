@@ -1,4 +1,4 @@
-"""Loading and saving a `Register`. Its alarms, incidents and messages change in one transaction."""
+"""Loading and saving a `Register`. Its alarms, leaks, incidents and messages change in one transaction."""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,10 +11,12 @@ from sqlalchemy import ColumnElement, Connection, Table, bindparam, func, insert
 
 from vocsense_core.errors import NotFound
 from vocsense_gateway.alarms.delivery.queue import enqueue
+from vocsense_gateway.alarms.leak_storage import find_leaks, save_leak
 from vocsense_gateway.alarms.rules.episodes import Alarm, Span
 from vocsense_gateway.alarms.rules.incidents import Incident
+from vocsense_gateway.alarms.rules.leaks import Origin
 from vocsense_gateway.alarms.rules.register import Register
-from vocsense_gateway.alarms.rules.scope import Mark, Scope
+from vocsense_gateway.alarms.rules.scope import Mark, Scope, Size
 from vocsense_gateway.config.alarms import AlarmSettings
 from vocsense_gateway.store import formats, tables
 from vocsense_gateway.store.database import insert_rows
@@ -27,6 +29,7 @@ Where = ColumnElement[bool]
 _known, _found = tables.incidents.c, tables.alarms.c
 _ALARM_COLUMNS, _INCIDENT_COLUMNS = _found.keys(), _known.keys()
 _scopes = formats.Codec[Scope](formats.Scope, {Scope: formats.Scope}, compressed=False)
+_origins = formats.Codec[Origin](formats.Origin, {Origin: formats.Origin}, compressed=False)
 _spans = msgspec.msgpack.Decoder(list[formats.SPAN]).decode
 _heights = msgspec.msgpack.Decoder(list[formats.HEIGHT]).decode
 _encode = msgspec.msgpack.Encoder().encode
@@ -45,21 +48,25 @@ def find_alarms(connection: Connection, *where: Where) -> list[Alarm]:
 
 
 def find_incidents(connection: Connection, *where: Where, limit: int | None = None) -> list[Incident]:
-    """The newest first, each with its alarms."""
+    """The newest first, each with its alarms and leaks."""
     query = select(tables.incidents).where(*where).order_by(_known.id.desc()).limit(limit)
     found = {}
     for row in connection.execute(query).mappings():
         scopes = {name: _scope(row[name]) for name in ("cover", "shelf")}
-        found[row["id"]] = Incident(**{**row, **scopes})
+        told = _origins.decode(row["told_origin"]) if row["told_origin"] else Origin()
+        found[row["id"]] = Incident(**{**row, **scopes, "told_origin": told})
     if found:
         numbers = select(_known.id).where(*where, _known.id >= min(found))
         for alarm in find_alarms(connection, _found.incident.in_(numbers)):
             found[alarm.incident].alarms.append(alarm)
+        for leak in find_leaks(connection, tables.leaks.c.incident.in_(numbers)):
+            found[leak.incident].leaks.append(leak)
     return list(found.values())
 
 
 def _scope(data: bytes | None) -> Scope:
-    return Scope({box: Mark(*mark) for box, mark in _scopes.decode(data).boxes.items()} if data else {})
+    stored = _scopes.decode(data) if data else Scope()
+    return Scope({box: Mark(*mark) for box, mark in stored.boxes.items()}, stored.leak and Size(*stored.leak))
 
 
 def one_incident(connection: Connection, number: int) -> Incident:
@@ -73,7 +80,7 @@ class StoredSurroundings:
     """Most work needs no places, so they are read on demand."""
 
     def __init__(self, store: Store, now_ms: int) -> None:
-        self.celsius, self._store, self._now_ms = store.celsius, store, now_ms
+        self.celsius, self.zone, self._store, self._now_ms = store.celsius, store.zone, store, now_ms
 
     @cached_property
     def points(self) -> Mapping[str, Point]:
@@ -98,13 +105,17 @@ def registering(
         register = Register(settings, StoredSurroundings(store, now_ms), now_ms, incidents, episodes, numbers)
         alarm_rows = {alarm.id: _alarm_row(alarm) for alarm in register.alarms}
         incident_rows = {incident.id: _incident_row(incident) for incident in incidents}
-        witnesses = {incident.id: incident.alarms[0] for incident in incidents}
+        witnesses = {incident.id: incident.alarms[0] for incident in incidents if incident.alarms}
+        leaks = {leak.number: leak for incident in incidents for leak in incident.leaks}
         yield register
         register.settle()
         _save(
             connection, tables.incidents, incident_rows, list(map(_incident_row, register.incidents.values()))
         )
         _save(connection, tables.alarms, alarm_rows, list(map(_alarm_row, register.alarms)))
+        for leak in (leak for incident in register.incidents.values() for leak in incident.leaks):
+            if leak != leaks.get(leak.number):
+                save_leak(connection, leak)
         for number in incident_rows.keys() - register.incidents.keys():
             _merge(connection, number, witnesses[number].incident)
         insert_rows(connection, tables.timeline, register.lines)
@@ -119,7 +130,8 @@ def _alarm_row(alarm: Alarm) -> Row:
 
 def _incident_row(incident: Incident) -> Row:
     row = {name: getattr(incident, name) for name in _INCIDENT_COLUMNS}
-    return row | {"cover": _scopes.encode(incident.cover), "shelf": _scopes.encode(incident.shelf)}
+    scopes = {"cover": _scopes.encode(incident.cover), "shelf": _scopes.encode(incident.shelf)}
+    return row | scopes | {"told_origin": _origins.encode(incident.told_origin) if incident.leaks else None}
 
 
 def _save(connection: Connection, table: Table, before: Mapping[int, Row], rows: list[Row]) -> None:

@@ -2,8 +2,9 @@
 
 from sqlalchemy import or_
 
+from vocsense_gateway.alarms.leak_storage import find_leaks, save_leak
+from vocsense_gateway.alarms.rules.leaks import Leak
 from vocsense_gateway.store import tables
-from vocsense_gateway.store.leaks import Leak, find_leaks, save_leak
 from vocsense_gateway.store.store import Store
 
 __all__ = ["Leak", "during", "going_on", "keep"]
@@ -12,10 +13,9 @@ _leak = tables.leaks.c
 
 
 def during(store: Store, start_ms: int, end_ms: int) -> list[Leak]:
+    overlap = _leak.start_ms < end_ms, or_(_leak.end_ms.is_(None), _leak.end_ms > start_ms)
     with store.read() as connection:
-        return find_leaks(
-            connection, _leak.start_ms < end_ms, or_(_leak.end_ms.is_(None), _leak.end_ms > start_ms)
-        )
+        return find_leaks(connection, ~_leak.withdrawn, *overlap)
 
 
 def going_on(store: Store) -> list[Leak]:

@@ -42,6 +42,13 @@ class Level(_Blob):
 
 class Scope(_Blob):
     boxes: dict[str, tuple[float, float]]  # a reading and a level
+    leak: tuple[float, float] | None = None  # a rate and a peak
+
+
+class Origin(_Blob):
+    side: str
+    name: str
+    rate: float
 
 
 # Start, end, whether it was damp, and its multiple of the level, which the first release left off.

@@ -3,6 +3,7 @@
 import copy
 import time
 from collections.abc import Callable, Mapping
+from datetime import UTC, tzinfo
 from typing import Self
 
 from sqlalchemy import URL
@@ -37,10 +38,12 @@ class Store(Database):
         settings: StoreSettings | None = None,
         units: Mapping[str, str] | None = None,
         celsius: float = 20.0,
+        zone: tzinfo = UTC,
     ) -> None:
         super().__init__(connect(url), clock)
         self.settings = settings or StoreSettings()
         self.celsius = celsius  # at which ppb and µg/m³ are converted
+        self.zone = zone  # in which alarms tell the time
         self._chosen_units = dict(units or {})
         self._attach()
         try:

@@ -115,14 +115,15 @@ alarms = _table("alarms", _SERIAL,
     start_ms=Long, last_ms=Long, touched_ms=Long, active=Boolean, at_least=Boolean, damp=Boolean,
     over=LargeBinary, incident=_Null(Long), level=_Null(Double), peak=_Null(Double),
     raised_ms=Long, end_measured=_Null(Boolean), recent=_Null(LargeBinary))
-# `cover` and `shelf` are `formats.Scope`.
+# `cover` and `shelf` are `formats.Scope`, and `told_origin` is a `formats.Origin`.
 incidents = _table("incidents", _SERIAL, Index(None, "closed_ms"),
     kind=Text, quantity=Text, priority=Text, title=Text, unit=Text, past=Boolean, subjects=Integer,
     start_ms=Long, opened_ms=Long, end_ms=_Null(Long), cleared_ms=_Null(Long), closed_ms=_Null(Long),
     peak=_Null(Double), level=_Null(Double),
     acknowledged_by=_Null(Text), acknowledged_ms=_Null(Long), shelved_until_ms=_Null(Long),
     paged_ms=Long, told_ms=Long, told_end=Boolean, escalated_minutes=Double,
-    answer=Text, reached_minutes=Double, cover=_Null(LargeBinary), shelf=_Null(LargeBinary))
+    answer=Text, reached_minutes=Double, cover=_Null(LargeBinary), shelf=_Null(LargeBinary),
+    reached_priority=Text, told_origin=_Null(LargeBinary), updated_ms=Long)
 timeline = _table("incident_timeline", _SERIAL, Index(None, "incident"),
     incident=Long, time_ms=Long, event=Text, who=Text, text=Text)
 # `due_ms` is NULL once a message is sent or given up. `recipient` is empty where a route has only one.
@@ -134,7 +135,10 @@ deliveries = _table("alarm_deliveries", _SERIAL, Index(None, "route", "due_ms"),
 route_faults = _table("route_faults", {"route": Text, "recipient": Text}, since_ms=Long, problem=Text)
 # `estimate` is the latest `formats.Estimate`. `end_ms` is NULL while it goes on.
 leaks = _table("leaks", {"id": Long}, Index(None, "incident"), Index(None, "end_ms"),
-    incident=_Null(Long), quantity=Text, unit=Text, start_ms=Long, end_ms=_Null(Long), estimate=LargeBinary)
+    incident=_Null(Long), quantity=Text, unit=Text, start_ms=Long, end_ms=_Null(Long), estimate=LargeBinary,
+    priority=Text, withdrawn=Boolean)
+# Every estimate, so that the minutes from any time on can be judged again.
+estimates = _table("leak_estimates", {"leak": Long, "issued_ms": Long}, estimate=LargeBinary)
 sources = _table("source_areas", {"incident": Long}, found=LargeBinary)  # under 0, the site's
 
 # The fleet

@@ -28,6 +28,8 @@ def _steps(message: Message) -> list[str]:
         if message.event == "repeated" and message.end:
             raise Needless("The service does its own repeating.")
         return ["resolve", "trigger"] if message.renewed else ["trigger"]
+    if message.event == "updated":
+        return ["update"]
     return ["resolve"] if message.closed or message.event == "ended" else ["acknowledge"]
 
 
@@ -39,6 +41,10 @@ def _key(message: Message) -> str:
 
 def to_pagerduty(service: Any, message: Message, text: str) -> None:
     for step in _steps(message):
+        if step == "update":  # a trigger adds to the log of an alert that is open, and calls nobody
+            if message.end:
+                raise Needless("It would open an alert that has been resolved there.")
+            step = "trigger"
         event: dict[str, Any] = {
             "routing_key": service.integration_key,
             "event_action": step,
@@ -79,7 +85,7 @@ def to_opsgenie(service: Any, message: Message, text: str) -> None:
             }
             request("POST", url, {name: value for name, value in alert.items() if value}, headers)
             continue
-        action = "close" if step == "resolve" else step
+        action = {"resolve": "close", "update": "notes"}.get(step, step)
         note = {"source": "vocsense", "note": text}
         answer = request("POST", f"{url}/{key}/{action}?identifierType=alias", note, headers)
         if message.page:

@@ -2,26 +2,31 @@
 
 Each page and each answer has a `Scope`: what people then knew of each box. `review` compares what is new
 with that scope, and pages for whatever lies beyond it. A shelf has a scope of its own, which holds until its
-time is up, whatever else happens to the incident. `due` lets time pass. Both change the incident, and return
-the events that follow.
+time is up, whatever else happens to the incident. `review_leak` does the same for the size of its leak, and
+`due` lets time pass. All three change the incident, and return the events that follow.
 """
 
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import tzinfo
 from typing import Literal, NamedTuple, Protocol
 
+from vocsense_analysis.leaks.estimate import rounded
 from vocsense_core.errors import VocsenseError
 from vocsense_core.spelling import amount
 from vocsense_core.times import DAY_MS, HOUR_MS, MINUTE_MS
 from vocsense_core.units import conversion, split_unit
 from vocsense_gateway.alarms.rules.episodes import RECENT_MS, Alarm
-from vocsense_gateway.alarms.rules.scope import WORSE, Mark, Points, Scope, is_within
+from vocsense_gateway.alarms.rules.leaks import Leak, Origin
+from vocsense_gateway.alarms.rules.scope import WORSE, Mark, Points, Scope, Size, is_within
 from vocsense_gateway.config.alarms import MQTT_ROUTE, RAIL_LEVEL, RANK, AlarmSettings, Priority
 
 LINGER_MS = 30 * MINUTE_MS  # a plume that is back within this time is the same plume
 MEANDER_MS = 15 * MINUTE_MS  # and within this time, a page or an answer still covers it
 SPREAD_MS = 2 * MINUTE_MS  # between pages of an unanswered one that is no worse as a whole
+_CORRECTION_MS = 10 * MINUTE_MS  # at least, before an update that corrects the last
+_LEAK_CLEARS_MS = 40 * MINUTE_MS  # for the estimator to find that a leak has stopped
 _REMINDER_MS = {"medium": 4 * HOUR_MS, "low": DAY_MS}
 _MACHINES_ONLY = frozenset({"cleared", "returned"})  # a meandering plume does this all night
 
@@ -30,6 +35,7 @@ Answer = Literal["", "acknowledged", "shelved"]
 
 class Surroundings(Protocol):
     celsius: float  # at which units convert
+    zone: tzinfo
 
     @property
     def points(self) -> Points: ...
@@ -56,7 +62,7 @@ class Incident:
     past: bool = False  # it was over long before the gateway heard of it
     subjects: int = 0
     start_ms: int
-    end_ms: int | None = None  # None while any of its alarms is active
+    end_ms: int | None = None  # None while any of its alarms or leaks is active
     peak: float | None = None
     level: float | None = None
     unit: str = ""
@@ -74,19 +80,44 @@ class Incident:
     told_end: bool = False
     escalated_minutes: float = 0.0
     reached_minutes: float = 0.0  # the furthest that it has ever escalated
+    reached_priority: Priority = "low"  # the highest, as a leak's falls when it turns out to be outside
+    told_origin: Origin = field(default_factory=Origin)  # what people have heard of its leak
+    updated_ms: int = 0  # when they last heard
     alarms: list[Alarm] = field(default_factory=list)
+    leaks: list[Leak] = field(default_factory=list)  # one source, which may have stopped and started again
+
+    @property
+    def standing_leaks(self) -> list[Leak]:
+        return [leak for leak in self.leaks if not leak.withdrawn]
+
+    @property
+    def leak(self) -> Leak | None:
+        """The latest."""
+        return max(self.standing_leaks, key=lambda leak: leak.start_ms, default=None)
+
+    @property
+    def parts(self) -> list[Alarm | Leak]:
+        """What gives it its times. A withdrawn leak does so only where there is nothing else."""
+        parts: list[Alarm | Leak] = [*self.alarms, *self.standing_leaks]
+        return parts or [*self.leaks]
 
     @property
     def last_ms(self) -> int:
-        return max(alarm.last_ms for alarm in self.alarms)
+        return max(part.last_ms for part in self.parts)
+
+    @property
+    def is_alarming(self) -> bool:
+        """Whether any of its alarms is active. Its leak may go on below every level."""
+        return any(alarm.active for alarm in self.alarms)
 
     @property
     def end_measured(self) -> bool | None:
         """False if any box lost sight of the gas, since it may have gone on there."""
         ends = {alarm.end_measured for alarm in self.alarms}
+        ends |= {self.leak.estimate.end_measured} if self.leak else set()
         return False if False in ends else None if None in ends else True
 
-    def counts(self, alarm: Alarm) -> bool:
+    def counts(self, alarm: Alarm | Leak) -> bool:
         """One of low priority, such as a rise in fog, never makes a more urgent incident page."""
         return alarm.priority != "low" or self.priority == "low"
 
@@ -135,7 +166,7 @@ class Incident:
             near = (now[b] for b in highest_first if b == box or is_within(box, [b], around.points))
             lent = own if own == peak else next(near, own)
             scope[box] = Mark(min(lent.reading, peak.reading), max(own.level, min(lent.level, peak.level)))
-        return Scope(scope)
+        return Scope(scope, self.leak.size if self.leak and self.leak.active else None)
 
 
 def review(incident: Incident, news: Scope, around: Surroundings, now_ms: int) -> list[Event]:
@@ -153,7 +184,10 @@ def review(incident: Incident, news: Scope, around: Surroundings, now_ms: int) -
     if not urgent and now_ms - incident.told_ms < SPREAD_MS:
         return []
     risen = [box for box in beyond.boxes if covered.boxes.get(box, Mark()).reading]
-    if worst.reading and not covered.highest().reading:
+    if covered.leak and not known:  # its leak has been below every level until now
+        box = max(beyond.boxes, key=beyond.boxes.__getitem__, default=new[0])
+        event = Event("worsened", True, True, f"{box} has passed a level.")
+    elif worst.reading and not covered.highest().reading:
         late = "" if incident.end_ms is None else "Readings that came late show more of it."
         event = Event("worsened" if late else "reopened", True, True, late)
     elif risen or worst.exceeds(most):
@@ -166,8 +200,48 @@ def review(incident: Incident, news: Scope, around: Surroundings, now_ms: int) -
     told = incident.scope(around) | news
     if not event.renewed:  # whoever has answered at a paging service learns nothing from it
         kept = incident.cover & told.with_lower_levels()
-        told = Scope(told.boxes | {box: mark for box, mark in kept.boxes.items() if mark.reading})
+        boxes = told.boxes | {box: mark for box, mark in kept.boxes.items() if mark.reading}
+        told = Scope(boxes, kept.leak or told.leak)
     return [page(incident, event, told, now_ms)]
+
+
+def review_leak(incident: Incident, around: Surroundings, now_ms: int) -> list[Event]:
+    """Page if its leak lies beyond what is covered. Otherwise tell what has been learnt of it."""
+    if (leak := incident.leak) is None:
+        return []
+    if leak.active and incident.counts(leak):
+        size, covered = leak.size, (incident.cover | incident.shelf).leak
+        event = None
+        if covered is None and (incident.told_end or not any(map(leak.explains, incident.alarms))):
+            event = Event("reopened", True, True)
+        elif covered and size.exceeds(covered):
+            event = Event("worsened", True, True, _grown(size, covered, leak.unit))
+        elif incident.closed_ms is not None:
+            event = Event("reopened", True, True)
+        if event:
+            return [page(incident, event, incident.scope(around), now_ms)]
+        if covered is None or (size.rate and not covered.rate):
+            _take_as_covered(incident, size)
+    origin, waited_ms = Origin.of(leak), now_ms - incident.updated_ms
+    # Each correction waits as long as the leak had lasted at the one before, so that they thin out.
+    pause_ms = min(max(incident.updated_ms - leak.start_ms, _CORRECTION_MS), _REMINDER_MS["medium"])
+    adds = origin.adds_to(incident.told_origin) and waited_ms >= SPREAD_MS
+    corrects = origin.corrects(incident.told_origin) and waited_ms >= pause_ms
+    return [Event("updated")] if (adds or corrects) and incident.closed_ms is None else []
+
+
+def _take_as_covered(incident: Incident, size: Size) -> None:
+    """The first measure of gas that people know of already."""
+    if incident.answer == "shelved":
+        incident.shelf = replace(incident.shelf, leak=size)
+    else:
+        incident.cover = replace(incident.cover, leak=size)
+
+
+def _grown(size: Size, covered: Size, unit: str) -> str:
+    if size.rate and covered.rate:
+        return f"The leak's estimate has risen from {rounded(covered.rate)} to {rounded(size.rate)} kg/h."
+    return f"The leak's highest rise has gone from {amount(covered.peak)} to {amount(size.peak)} {unit}."
 
 
 def page(incident: Incident, event: Event, told: Scope, now_ms: int) -> Event:
@@ -201,23 +275,27 @@ def follows_clean_air(incident: Incident, raised: Collection[Alarm], now_ms: int
 
 def lapse(incident: Incident) -> None:
     """The air has been clean, so gas is news again, unless it is on the shelf."""
-    incident.cover = incident.cover.in_clean_air()
+    going_on = incident.leak is not None and incident.leak.active
+    incident.cover = replace(incident.cover.in_clean_air(), leak=incident.cover.leak if going_on else None)
 
 
 def present(incident: Incident, around: Surroundings) -> Scope:
-    return incident.readings(around.celsius) if incident.end_ms is None else Scope()
+    return incident.readings(around.celsius) if incident.is_alarming else Scope()
 
 
 def due(incident: Incident, around: Surroundings, now_ms: int, settings: AlarmSettings) -> list[Event]:
     events = []
     if incident.shelved_until_ms is not None and now_ms >= incident.shelved_until_ms:
         # Gas that stopped just before is given the time that it takes to clear.
-        stopped = incident.last_ms < incident.shelved_until_ms - MINUTE_MS
-        clearing = stopped and now_ms < incident.shelved_until_ms + settings.hold_ms + MINUTE_MS
+        leak = incident.leak
+        stopped = incident.last_ms < incident.shelved_until_ms - MINUTE_MS and not (leak and leak.in_sight)
+        clears_ms = _LEAK_CLEARS_MS if leak and leak.active and not incident.is_alarming else settings.hold_ms
+        clearing = stopped and now_ms < incident.shelved_until_ms + clears_ms + MINUTE_MS
         if incident.end_ms is not None or not clearing:
             events += unshelve(incident, around, now_ms)
     if incident.cleared_ms is not None and now_ms - incident.cleared_ms >= LINGER_MS:
         events += _end(incident, now_ms)
+    events += review_leak(incident, around, now_ms)
     if incident.answer or incident.closed_ms is not None:
         return events
     events += review(incident, present(incident, around), around, now_ms)
@@ -269,10 +347,11 @@ def audience(incident: Incident, event: Event, settings: AlarmSettings) -> list[
     if event.name in _MACHINES_ONLY:
         return [MQTT_ROUTE]
     minutes = incident.escalated_minutes if event.page else incident.reached_minutes
+    priority = incident.priority if event.page else incident.reached_priority
     return [MQTT_ROUTE] + [
         route.name
         for route in settings.routes
-        if RANK[route.priority] <= RANK[incident.priority] and route.after_minutes <= minutes
+        if RANK[route.priority] <= RANK[priority] and route.after_minutes <= minutes
     ]
 
 

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, tzinfo
 from typing import Any
 
+from vocsense_analysis.leaks.estimate import Range, rounded
 from vocsense_core.spelling import amount
 from vocsense_core.times import MINUTE_MS, to_datetime
 from vocsense_core.units import split_unit
 from vocsense_gateway.alarms.rules.episodes import Alarm
 from vocsense_gateway.alarms.rules.incidents import Event, Incident, Surroundings
+from vocsense_gateway.alarms.rules.leaks import Leak, Origin
 from vocsense_gateway.config.alarms import RAIL_LEVEL, RANK, Priority
 
 # kind: its priority, and its name in a title
@@ -31,10 +33,26 @@ CONDITIONS: dict[str, tuple[Priority, str]] = {
     "disk_full": ("high", "Disk full, so no leak can be seen"),
     "outage": ("high", "No leak can be heard"),
     "setup": ("medium", "A level cannot be applied"),
+    "leak_setup": ("low", "Leak finding is hindered"),
     "route": ("medium", "Alarms are not getting through"),
 }
 _MOST_NAMED = 20
 _STALE_MS = 5 * MINUTE_MS  # gas that was last seen longer ago is not spoken of as present
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LeakFacts:
+    id: int
+    gas: str
+    latitude: float | None = None
+    longitude: float | None = None
+    radius_m: float | None = None
+    outside: bool
+    equipment: str | None
+    probability: float | None
+    rate_kg_h: Range | None
+    mass_kg: Range | None
+    doubt: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -66,12 +84,15 @@ class Message:
     who: str = ""
     note: str = ""
     link: str = ""
+    sentence: str = ""  # of its leak
+    leak: LeakFacts | None = None
 
     def subject(self) -> str:
         label = self.priority.upper() if self.page else self.event.capitalize()
         if self.event == "ended" and self.end_measured is False:
             label = "End unknown"
-        return " ".join(f"[{self.site}] {label}: {self.title}".split())  # a header is one line
+        text = self.sentence.removesuffix(self.leak.doubt) if self.leak else self.title
+        return " ".join(f"[{self.site}] {label}: {text}".split())  # a header is one line
 
     def body(self, zone: tzinfo) -> str:
         """The boxes come last, as a service may cut it short."""
@@ -79,6 +100,8 @@ class Message:
         times.append(("End not measured. Last seen" if self.end_measured is False else "Ended", self.end))
         by = f" by {self.who}" if self.who else ""
         lines = [
+            self.sentence,
+            self.title if self.sentence and self.kind == "level" else "",
             f"Incident {self.incident} {self.event}{by}" if self.incident else "",
             self.reason,
             self.note,
@@ -119,6 +142,19 @@ def title(worst: Alarm, subjects: int) -> str:
     return f"{worst.quantity} above {amount(worst.level)} {worst.unit} at {where}{damp}"
 
 
+def leak_title(quantity: str, leak: Leak | None) -> str:
+    if leak is None:
+        return f"{quantity} leak, withdrawn"
+    if leak.estimate.is_outside:
+        return f"{quantity} from outside the fence, seen at {leak.estimate.boxes[0]}"
+    name = Origin.of(leak).name
+    return (
+        f"{quantity} leak, likeliest at {name}"
+        if name
+        else f"{quantity} leak, seen at {leak.estimate.boxes[0]}"
+    )
+
+
 def about(
     incident: Incident, event: Event, now_ms: int, around: Surroundings, who: str, note: str
 ) -> Message:
@@ -126,7 +162,10 @@ def about(
     for alarm in leading_first(incident, around.celsius):
         by_member.setdefault(alarm.member, alarm)
     named, over = list(by_member.values())[:_MOST_NAMED], incident.end_ms is not None
-    stale = incident.kind == "level" and not over and now_ms - incident.last_ms > _STALE_MS
+    leak = incident.leak
+    unseen = not (over or (leak and leak.in_sight)) and now_ms - incident.last_ms > _STALE_MS
+    stale = unseen and incident.kind in ("level", "leak")
+    boxes = [*(alarm.subject for alarm in named), *(leak.estimate.boxes if leak else ())]
     return Message(
         event=event.name,
         time=to_datetime(now_ms),
@@ -136,12 +175,14 @@ def about(
         closed=incident.closed_ms is not None,
         priority=incident.priority,
         incident=incident.id,
-        boxes=list(dict.fromkeys(alarm.subject for alarm in named)),
+        boxes=list(dict.fromkeys(boxes))[:_MOST_NAMED],
         start=to_datetime(incident.start_ms),
         end=to_datetime(incident.last_ms) if over else None,
         end_measured=incident.end_measured if over else None,
         last_seen=to_datetime(incident.last_ms) if stale else None,
-        details=[_detail(alarm, over, around.away) for alarm in named],
+        details=[*(_leak_details(leak) if leak else ()), *(_detail(a, over, around.away) for a in named)],
+        sentence=leak.sentence(around.zone, now_ms) if leak else "",
+        leak=_facts(leak) if leak else None,
         reason=event.reason,
         who=who,
         note=note,
@@ -162,6 +203,37 @@ def sample(alarm: Alarm, now_ms: int) -> Message:
         incident=alarm.incident,
         **_measure(shown),
     )
+
+
+def _facts(leak: Leak) -> LeakFacts:
+    estimate, place = leak.estimate, leak.estimate.place
+    name, probability = estimate.equipment or (None, None)
+    where = (
+        {"latitude": place.latitude, "longitude": place.longitude, "radius_m": place.radius} if place else {}
+    )
+    return LeakFacts(
+        id=leak.number,
+        gas=leak.gas,
+        outside=estimate.is_outside,
+        equipment=name,
+        probability=probability,
+        rate_kg_h=estimate.rate,
+        mass_kg=estimate.mass,
+        doubt=estimate.doubt,
+        **where,
+    )
+
+
+def _leak_details(leak: Leak) -> list[str]:
+    estimate, lines = leak.estimate, []
+    if place := estimate.place:
+        lines.append(f"Within {rounded(place.radius)} m of {place.latitude:.5f}, {place.longitude:.5f}.")
+    for name, found, unit in ("Rate", estimate.rate, "kg/h"), ("Mass", estimate.mass, "kg"):
+        if found:
+            interval = f"{rounded(found.lower90)} to {rounded(found.upper90)}"
+            lines.append(f"{name}: {rounded(found.best)} {unit} (90 % interval {interval}).")
+    boxes = ", ".join(estimate.boxes[:5]) + " and others" * (len(estimate.boxes) > 5)
+    return [*lines, f"Up to {amount(estimate.peak)} {leak.unit} above the baseline, at {boxes}."]
 
 
 def _detail(alarm: Alarm, over: bool, away: Collection[str]) -> str:

@@ -3,21 +3,23 @@
 One is made for each piece of work, from the incidents that it may touch and the time. It changes them in
 place, and gathers the timeline's lines and the messages to send. `alarms.storage` loads and saves one.
 
-Readings, findings and endings first change alarms. `settle` then sums each touched incident up again, and
-has `incidents` judge what is new in it.
+Readings, findings, estimates and endings first change alarms and leaks. `settle` then sums each touched
+incident up again, and has `incidents` judge what is new in it.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from vocsense_core import topics
 from vocsense_core.errors import VocsenseError
 from vocsense_core.times import DAY_MS, HOUR_MS, MINUTE_MS
-from vocsense_core.units import like
+from vocsense_core.units import as_gas, like
 from vocsense_gateway.alarms.rules import episodes, grouping, incidents, messages
 from vocsense_gateway.alarms.rules.episodes import Alarm, Sample
 from vocsense_gateway.alarms.rules.incidents import Event, Incident, Surroundings
+from vocsense_gateway.alarms.rules.leaks import Leak, Origin
 from vocsense_gateway.alarms.rules.messages import Message
 from vocsense_gateway.alarms.rules.scope import Scope, is_within
 from vocsense_gateway.config.alarms import MQTT_ROUTE, RANK, AlarmSettings, Level
@@ -67,6 +69,7 @@ class Register:
         self._touched: set[Incident] = set()
         self._heights: dict[Alarm, float] = {}  # the highest new reading of each alarm that has one
         self._raised: list[Alarm] = []  # or found to be gas after all
+        self._withdrawals: list[tuple[Incident, str]] = []
 
     # What boxes and checks tell
 
@@ -110,20 +113,44 @@ class Register:
             self.alarms.append(alarm)
             self._raise(alarm)
 
+    def revise(self, leak: Leak, note: str = "") -> None:
+        """A leak's newest estimate, or its withdrawal. Its incident so far must be among the known."""
+        incident = None if leak.incident is None else self.incidents[leak.incident]
+        if incident:
+            incident.leaks = [other for other in incident.leaks if other.number != leak.number]
+            self._touched.add(incident)
+        first = incident and all(leak.start_ms < other.start_ms for other in incident.standing_leaks)
+        if not (incident and (leak.withdrawn or first or grouping.may_keep(incident, leak))):
+            incident = self._place_leak(leak)
+        incident.leaks.append(replace(leak, incident=incident.id))
+        self._touched.add(incident)
+        if leak.withdrawn:
+            self._withdrawals.append((incident, note))
+            return
+        for other in self.incidents.values():
+            for alarm in grouping.misplaced(leak, other) if other is not incident else ():
+                other.alarms.remove(alarm)
+                incident.alarms.append(alarm)
+                alarm.incident = incident.id
+                self._touched.add(other)
+
     def settle(self) -> None:
         for alarm in sorted(self._heights, key=lambda alarm: alarm.start_ms):
             self._place(alarm)
         for incident in sorted(self._touched, key=lambda incident: incident.id):
-            if incident.alarms:
+            if incident.parts:
                 self._sum_up(incident)
             else:  # a past one, whose alarms have moved to another
                 del self.incidents[incident.id]
+        for incident, why in self._withdrawals:  # people hear of it only if nothing is left of the incident
+            gone = incident.leak is None and not incident.alarms and incident.closed_ms is None
+            self._tell(incident, [Event("updated" if gone else "note", reason=why)])
         for alarm in self._raised:
             if alarm.level and alarm.priority == "high" and self._now_ms - alarm.last_ms < _SAMPLE_WITHIN_MS:
                 topic = f"{topics.ALARMS}/sample/{alarm.subject}"
                 message = messages.sample(alarm, self._now_ms)
                 self.notices.append(Notice(message, [MQTT_ROUTE], topic, _SAMPLE_WITHIN_MS))
-        self._touched, self._heights, self._raised = set(), {}, []
+        self._touched, self._heights, self._raised, self._withdrawals = set(), {}, [], []
 
     def pass_time(self) -> None:
         for incident in self.incidents.values():
@@ -137,7 +164,7 @@ class Register:
             by = incident.acknowledged_by
             raise VocsenseError(f"Incident {incident.id} has been acknowledged by {by}.")
         incident.cover = self._answered(incident, seen)
-        if incident.end_ms is not None:
+        if not incident.is_alarming:
             incidents.lapse(incident)
         incident.answer = "acknowledged"
         incident.acknowledged_by, incident.acknowledged_ms = who, self._now_ms
@@ -175,7 +202,7 @@ class Register:
         else:
             boxes = set(seen.boxes)
         boxes &= {alarm.member for alarm in incident.alarms}
-        far = {a.member for a in incident.alarms if boxes and self._is_far(a, boxes)}
+        far = {a.member for a in incident.alarms if boxes and self._is_far(incident, a, boxes)}
         for alarm in [alarm for alarm in incident.alarms if alarm.member in far and incident.counts(alarm)]:
             incident.alarms.remove(alarm)
             alarm.incident, self._heights[alarm] = None, alarm.height
@@ -189,10 +216,11 @@ class Register:
         self._touched.add(incident)
         self.settle()
 
-    def _is_far(self, alarm: Alarm, boxes: Collection[str]) -> bool:
+    def _is_far(self, incident: Incident, alarm: Alarm, boxes: Collection[str]) -> bool:
         if alarm.kind != "level" or alarm.member in boxes:
             return False
-        return not is_within(alarm.subject, boxes, self._around.points)
+        points = self._around.points
+        return not (is_within(alarm.subject, boxes, points) or grouping.is_in_plume(incident, alarm, points))
 
     def _raise(self, alarm: Alarm) -> None:
         alarm.raised_ms = alarm.touched_ms = self._now_ms
@@ -200,20 +228,18 @@ class Register:
         self._raised.append(alarm)
 
     def _place(self, alarm: Alarm) -> None:
-        past = alarm.kind == "level" and self._now_ms - alarm.last_ms > self._settings.late_hours * HOUR_MS
+        past = alarm.kind == "level" and self._is_past(alarm)
         if alarm.incident is not None:
             self._touched.add(incident := self.incidents[alarm.incident])
             if past or not incident.past:
                 return
             incident.alarms.remove(alarm)  # it has turned out to go on until lately
         quantity = alarm.quantity if alarm.kind == "level" else ""
-        alike = (
-            one
-            for one in self.incidents.values()
-            if (one.kind, one.quantity, one.past) == (alarm.kind, quantity, past) and one.alarms
-        )
+        alike = self._alike(alarm.kind, quantity, past)
         found = grouping.fitting(alarm, alike, self._around.points, self._settings, self._now_ms)
-        incident = found[0] if found else self._open(alarm, quantity, past)
+        incident = found[0] if found else self._open(alarm, alarm.kind, quantity, alarm.unit, past)
+        if incident.kind == "leak" and not incident.alarms:
+            incident.unit = alarm.unit
         moving = [alarm]
         for other in found[1:] if past else ():  # it shows that they were one leak
             moving, other.alarms = moving + other.alarms, []
@@ -223,15 +249,30 @@ class Register:
         incident.alarms += moving
         self._touched.add(incident)
 
-    def _open(self, alarm: Alarm, quantity: str, past: bool) -> Incident:
+    def _place_leak(self, leak: Leak) -> Incident:
+        past = not leak.active and self._is_past(leak)
+        found = grouping.for_leak(leak, self._alike("level", leak.quantity, past))
+        return found or self._open(leak, "leak", leak.quantity, as_gas(leak.unit, leak.gas), past)
+
+    def _is_past(self, part: Alarm | Leak) -> bool:
+        return self._now_ms - part.last_ms > self._settings.late_hours * HOUR_MS
+
+    def _alike(self, kind: str, quantity: str, past: bool) -> Iterator[Incident]:
+        """An incident is of the kind "leak" only until it has a level alarm."""
+        kinds = ("level", "leak") if kind == "level" else (kind,)
+        for one in self.incidents.values():
+            if one.kind in kinds and (one.quantity, one.past) == (quantity, past) and one.parts:
+                yield one
+
+    def _open(self, first: Alarm | Leak, kind: str, quantity: str, unit: str, past: bool) -> Incident:
         incident = Incident(
             id=next(self._numbers),
-            kind=alarm.kind,
+            kind=kind,
             quantity=quantity,
-            unit=alarm.unit,
+            unit=unit,
             past=past,
-            start_ms=alarm.start_ms,
-            end_ms=alarm.last_ms if past else None,
+            start_ms=first.start_ms,
+            end_ms=first.last_ms if past else None,
             opened_ms=self._now_ms,
             closed_ms=self._now_ms if past else None,
         )
@@ -239,7 +280,23 @@ class Register:
         return incident
 
     def _describe(self, incident: Incident) -> None:
-        """Its title, size and times, from its alarms of the highest priority."""
+        """Its priority and times, and its title and size from what has that priority."""
+        parts, leak = incident.parts, incident.leak
+        priorities = [part.priority for part in parts] + ([] if incident.leaks else [incident.priority])
+        incident.priority = max(priorities, key=RANK.__getitem__)
+        incident.reached_priority = max(incident.reached_priority, incident.priority, key=RANK.__getitem__)
+        incident.start_ms = min(part.start_ms for part in parts)
+        over = incident.past or not any(part.active for part in parts)
+        incident.end_ms = incident.last_ms if over else None
+        if incident.alarms:
+            self._describe_alarms(incident)
+        else:
+            incident.kind, incident.peak, incident.level = "leak", None, None
+        if incident.leaks and not any(map(incident.counts, incident.alarms)):
+            incident.title = messages.leak_title(incident.quantity, leak)
+            incident.subjects = len(leak.estimate.boxes) if leak else 0
+
+    def _describe_alarms(self, incident: Incident) -> None:
         alarms = messages.leading_first(incident, self._around.celsius)
         worst = alarms[0]
         leading = [alarm for alarm in alarms if alarm.priority == worst.priority]
@@ -248,10 +305,7 @@ class Register:
         incident.subjects, incident.peak = len({alarm.subject for alarm in leading}), max(peaks, default=None)
         incident.title = messages.title(worst, incident.subjects)
         incident.level = worst.level if like(incident.unit, worst.unit) == worst.unit else incident.level
-        incident.priority = max(incident.priority, worst.priority, key=RANK.__getitem__)
-        incident.start_ms = min(alarm.start_ms for alarm in alarms)
-        over = incident.past or not any(alarm.active for alarm in alarms)
-        incident.end_ms = incident.last_ms if over else None
+        incident.kind = worst.kind
 
     def _sum_up(self, incident: Incident) -> None:
         new, priority, now_ms = not incident.title, incident.priority, self._now_ms
@@ -264,22 +318,28 @@ class Register:
             incidents.lapse(incident)
         heights = ((alarm, self._heights[alarm]) for alarm in incident.alarms if alarm in self._heights)
         news = incident.marks(heights, self._around.celsius)
-        if new or incident.priority != priority:
+        if new or RANK[incident.priority] > RANK[priority]:
             event = Event("opened", True) if new else Event("promoted", True, True)
             events = [incidents.page(incident, event, incident.scope(self._around) | news, now_ms)]
         else:
             events = incidents.review(incident, news, self._around, now_ms)
+            events = events or incidents.review_leak(incident, self._around, now_ms)
         if (incident.cleared_ms is None) != (incident.end_ms is None):
             incident.cleared_ms = None if incident.end_ms is None else now_ms
             unseen = "When the gas ended was not measured." * (incident.end_measured is False)
             events.append(Event("returned") if incident.end_ms is None else Event("cleared", reason=unseen))
-        elif events and incident.cleared_ms is not None:
+        elif any(event.page for event in events) and incident.cleared_ms is not None:
             incident.cleared_ms = now_ms
         self._tell(incident, events)
 
     def _tell(self, incident: Incident, events: Iterable[Event], who: str = "", note: str = "") -> None:
         for event in events:
-            self.lines.append(Line(incident.id, self._now_ms, event.name, who, note or event.reason))
+            text, leak = note or event.reason, incident.leak
+            if leak and (event.page or event.name == "updated"):
+                incident.told_origin = Origin.of(leak).after(incident.told_origin)
+                incident.updated_ms = self._now_ms
+                text = f"{text} {leak.sentence(self._around.zone, self._now_ms)}".strip()
+            self.lines.append(Line(incident.id, self._now_ms, event.name, who, text))
             if routes := incidents.audience(incident, event, self._settings):
                 message = messages.about(incident, event, self._now_ms, self._around, who, note)
                 self.notices.append(Notice(message, routes))

@@ -1,4 +1,7 @@
-"""What people know of an incident: for each of its boxes, a reading and a level, in the incident's unit."""
+"""What people know of an incident: for each of its boxes, a reading and a level, in the incident's unit.
+
+And of its leak, the size.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -27,6 +30,19 @@ class Mark(NamedTuple):
         return self.reading > WORSE * other.reading or self.level > other.level
 
 
+class Size(NamedTuple):
+    """Of a leak."""
+
+    rate: float  # kg/h, or 0 where that is not known
+    peak: float  # the highest rise
+
+    def exceeds(self, other: Size) -> bool:
+        """A rise follows the wind as much as the leak, so it counts only where the rates cannot."""
+        if self.rate and other.rate:
+            return self.rate > WORSE * other.rate
+        return self.peak > WORSE * other.peak
+
+
 def _each(choose: Callable[..., float], marks: Iterable[Mark]) -> Mark:
     return Mark(*map(choose, zip(*marks, strict=True)))
 
@@ -34,6 +50,7 @@ def _each(choose: Callable[..., float], marks: Iterable[Mark]) -> Mark:
 @dataclass(frozen=True, slots=True)
 class Scope:
     boxes: dict[str, Mark] = field(default_factory=dict)
+    leak: Size | None = None
 
     @classmethod
     def of(cls, marks: Iterable[tuple[str, Mark]]) -> Scope:
@@ -44,18 +61,20 @@ class Scope:
         return cls(boxes)
 
     def __or__(self, other: Scope) -> Scope:
-        return Scope.of([*self.boxes.items(), *other.boxes.items()])
+        leak = Size(*map(max, self.leak, other.leak, strict=True)) if self.leak and other.leak else self.leak or other.leak
+        return Scope(Scope.of([*self.boxes.items(), *other.boxes.items()]).boxes, leak)
 
     def __and__(self, other: Scope) -> Scope:
         both = self.boxes.keys() & other.boxes.keys()
-        return Scope({box: _each(min, [self.boxes[box], other.boxes[box]]) for box in sorted(both)})
+        leak = Size(*map(min, self.leak, other.leak, strict=True)) if self.leak and other.leak else None
+        return Scope({box: _each(min, [self.boxes[box], other.boxes[box]]) for box in sorted(both)}, leak)
 
     def highest(self) -> Mark:
         return _each(max, self.boxes.values())
 
     def in_clean_air(self) -> Scope:
-        return Scope(dict.fromkeys(self.boxes, Mark()))
+        return Scope(dict.fromkeys(self.boxes, Mark()), self.leak)
 
     def with_lower_levels(self) -> Scope:
         """A page that tells a reading also tells the levels below it."""
-        return Scope({box: Mark(mark.reading, max(mark)) for box, mark in self.boxes.items()})
+        return Scope({box: Mark(mark.reading, max(mark)) for box, mark in self.boxes.items()}, self.leak)

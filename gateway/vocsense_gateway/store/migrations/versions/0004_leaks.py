@@ -1,4 +1,7 @@
-"""Leaks, each with its latest estimate, and the heights of boxes' inlets."""
+"""Leaks and their estimates, what an incident has told of its leak, and the heights of boxes' inlets.
+
+The readings that are stored already are not searched for leaks, as those would page long after the event.
+"""
 
 import sqlalchemy as sa
 from alembic import op
@@ -17,9 +20,22 @@ def upgrade() -> None:
         sa.Column("start_ms", sa.BigInteger, nullable=False),
         sa.Column("end_ms", sa.BigInteger),
         sa.Column("estimate", sa.LargeBinary, nullable=False),
+        sa.Column("priority", sa.Text, nullable=False),
+        sa.Column("withdrawn", sa.Boolean, nullable=False),
     )
     op.create_index("ix_leaks_incident", "leaks", ["incident"])
     op.create_index("ix_leaks_end_ms", "leaks", ["end_ms"])
+    op.create_table(
+        "leak_estimates",
+        sa.Column("leak", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("issued_ms", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("estimate", sa.LargeBinary, nullable=False),
+    )
+    op.add_column("incidents", sa.Column("reached_priority", sa.Text, nullable=False, server_default="low"))
+    op.add_column("incidents", sa.Column("told_origin", sa.LargeBinary))
+    op.add_column("incidents", sa.Column("updated_ms", sa.BigInteger, nullable=False, server_default="0"))
+    op.execute("UPDATE incidents SET reached_priority = priority")
+    op.execute("INSERT INTO counters SELECT 'leaks_cursor', value FROM counters WHERE name = 'revision'")
     op.create_table(
         "inlets",
         sa.Column("box", sa.Text, primary_key=True),
