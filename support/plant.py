@@ -13,6 +13,7 @@ from vocsense_gateway.alarms.health_alarms import HealthAlarms
 from vocsense_gateway.alarms.monitor import LevelMonitor
 from vocsense_gateway.alarms.stations import StationLevels
 from vocsense_gateway.ingest.ingest import Ingest
+from vocsense_gateway.leaks.live import LeakFinder
 from vocsense_gateway.store import tables
 
 LEVEL = {"quantity": "voc", "level": 500, "unit": "ppb"}
@@ -22,10 +23,13 @@ _STEP_MINUTES = 10
 
 
 class Plant:
-    """Boxes' health is judged only with `health`, so that a test of levels need not keep its boxes heard."""
+    """Boxes' health is judged only with `health`, so that a test of levels need not keep its boxes heard.
 
-    def __init__(self, site, clock=None, *, health=False):
-        self.site, self.clock, self.health = site, clock or Clock(), health
+    Leaks are looked for only with `finding`.
+    """
+
+    def __init__(self, site, clock=None, *, health=False, finding=False):
+        self.site, self.clock, self.health, self.finding = site, clock or Clock(), health, finding
         self.store, self.settings = site.open_store(self.clock), site.settings.alarms
         self.boxes = {}  # those that `blow` feeds
         self.restart()
@@ -40,7 +44,7 @@ class Plant:
             DampCheck(self.store, self.settings),
             StationLevels(self.store, self.settings),
         )
-        self._health = HealthAlarms(self.site, self.store)
+        self._health, self._finder = HealthAlarms(self.site, self.store), LeakFinder(self.site, self.store)
 
     def box(self, name, east_m=0, north_m=0, **layout):
         self.store.places.add(name, north_m * DEGREES_PER_METRE, east_m * DEGREES_PER_METRE)
@@ -87,6 +91,8 @@ class Plant:
         while self.monitor.judge(self.now):
             pass
         self._damp.check(self.now)
+        while self.finding and self._finder.judge(self.now):
+            pass
         if self.health:
             self._health.check(self.now)
 
@@ -94,7 +100,7 @@ class Plant:
         return queries.incidents_during(self.store, 0, 2**62)
 
     def leaks(self):
-        return [one for one in self.incidents() if one.kind == "level"]
+        return [one for one in self.incidents() if one.kind in ("level", "leak")]
 
     def acknowledge(self, incident, **seen):
         actions.acknowledge(self.store, self.settings, incident.id, "Shift lead", "Seen", **seen)

@@ -9,6 +9,6 @@ SITUATIONS = PAGING | QUIET
 def test_it_pages_or_stays_quiet(plant, name):
     situation, levels = SITUATIONS[name]
     site = plant(levels=levels)
-    site.health = True
+    site.health = site.finding = True
     situation(site)
     assert site.pages() or name in QUIET

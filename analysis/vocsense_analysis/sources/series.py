@@ -65,16 +65,6 @@ def from_minutes(time_s: Times, value: Floats, wind: Wind) -> Series:
     return Series(starts, steps, mean, spread, mean_wind(groups, len(starts), wind))[count >= _FEWEST_MINUTES]
 
 
-def each_minute(time_s: Times, value: Floats, wind: Wind) -> Series:
-    """Minute rows, for a leak too young to have many five-minute ones."""
-    spread = pd.Series(value).rolling(STEP_S // 60, _FEWEST_MINUTES).std().to_numpy()
-    # Gas that arrives now set out a little while ago, so each minute's wind is joined by the one before.
-    rows, follows = np.arange(len(time_s)), np.flatnonzero(np.diff(time_s) == 60)
-    both = np.r_[rows, follows]
-    carrying = mean_wind(np.r_[rows, follows + 1], len(rows), Wind(wind.speed[both], wind.direction[both]))
-    return Series(time_s, np.full(len(time_s), 60), value, spread, carrying)[np.isfinite(value)]
-
-
 def from_hours(time_s: Times, value: Floats, wind: Wind) -> Series:
     steps, spread = np.full(len(time_s), HOUR_S), np.full(len(time_s), np.nan)
     return Series(time_s, steps, value, spread, wind)[np.isfinite(value)]

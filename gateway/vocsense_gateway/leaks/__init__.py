@@ -1,1 +1,1 @@
-"""Where gas comes from: polar plots and source areas."""
+"""Where gas comes from: leaks and polar plots."""

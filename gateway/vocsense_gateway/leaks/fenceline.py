@@ -1,6 +1,6 @@
 """A box's series against its baseline, with the wind that serves it, from the store's means."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,7 +59,6 @@ def corrected(
     start_ms: int,
     end_ms: int,
     fine_days: int = _FINE_DAYS,
-    fine: Callable[[series.Times, series.Floats, Wind], series.Series] = series.from_minutes,
 ) -> tuple[dict[str, Corrected], dict[str, str]]:
     """The boxes that have any of the quantity, each since it came to its place, and their wind sensors."""
     since_ms = hour_of(start_ms) - baseline.HISTORY_S * 1000
@@ -76,7 +75,7 @@ def corrected(
     found = {}
     for box in boxes:
         minutes, hours = (_columns(box, vanes.get(box), *table) for table in tables)
-        rows = series.filled(fine(*minutes), series.from_hours(*hours))
+        rows = series.filled(series.from_minutes(*minutes), series.from_hours(*hours))
         rows = rows[rows.time_s * 1000 >= (places[box].since_ms if box in places else 0)]
         if len(rows.time_s):
             found[box] = baseline.correct(rows).since(start_ms / 1000)

@@ -23,6 +23,10 @@ _HEARD_MS = DAY_MS  # a box that drops out stays in its layout for so long
 _MAST_M = 1000  # a vane so near a box is the site's, even where that box has its own
 
 
+class Unusable(VocsenseError):
+    """The site's settings leave no way to look for leaks."""
+
+
 def layouts(site: Site, store: Store, at_ms: int) -> list[Layout]:
     """One for each group of boxes that share a wind. A station that has only imported hours is in none."""
     settings = site.settings.leaks
@@ -37,7 +41,7 @@ def layouts(site: Site, store: Store, at_ms: int) -> list[Layout]:
         if place.box in measuring and place.coordinates
     ]
     if len(boxes) > MOST_BOXES:
-        raise VocsenseError(
+        raise Unusable(
             f"Leaks are looked for among at most {MOST_BOXES:,} boxes, and {len(boxes):,} report {quantity}: "
             "name those to use as `boxes` under [leaks]."
         )
@@ -59,7 +63,10 @@ def load(site: Site, store: Store, layout: Layout, start_ms: int, end_ms: int) -
         weather = _weather(store, {*layout.names, *masts}, time_ms)
         unit = store.units.require(quantity)
     values, speeds, directions = (table.set_axis(table.index // 1000) for table in (values, *wind))
-    ug_m3 = ug_m3_per_unit(quantity, unit, *weather)
+    try:
+        ug_m3 = ug_m3_per_unit(quantity, unit, *weather)
+    except VocsenseError as error:
+        raise Unusable(f"A leak of {quantity}, the `source_quantity`, cannot be weighed: {error}") from error
     rows = Rows.of(layout, time_ms // 1000, MINUTE_S, values, speeds, directions, ug_m3)
     return rows[LEAD_S // MINUTE_S :]
 

@@ -2,12 +2,13 @@
 
 from sqlalchemy import or_
 
+from vocsense_core.errors import NotFound
 from vocsense_gateway.alarms.leak_storage import find_leaks, save_leak
 from vocsense_gateway.alarms.rules.leaks import Leak
 from vocsense_gateway.store import tables
 from vocsense_gateway.store.store import Store
 
-__all__ = ["Leak", "during", "going_on", "keep"]
+__all__ = ["Leak", "during", "going_on", "has_had_leak", "keep", "numbered"]
 
 _leak = tables.leaks.c
 
@@ -21,6 +22,19 @@ def during(store: Store, start_ms: int, end_ms: int) -> list[Leak]:
 def going_on(store: Store) -> list[Leak]:
     with store.read() as connection:
         return find_leaks(connection, _leak.end_ms.is_(None))
+
+
+def numbered(store: Store, number: int) -> Leak:
+    with store.read() as connection:
+        if found := find_leaks(connection, ~_leak.withdrawn, _leak.id == number):
+            return found[0]
+    raise NotFound(f"There is no leak {number}.")
+
+
+def has_had_leak(store: Store, incident: int) -> bool:
+    """Even one that has been withdrawn."""
+    with store.read() as connection:
+        return bool(find_leaks(connection, _leak.incident == incident))
 
 
 def keep(store: Store, leak: Leak) -> None:

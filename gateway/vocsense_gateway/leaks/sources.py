@@ -1,32 +1,27 @@
-"""Source areas for the site and for its incidents, worked out ahead of any request."""
+"""Polar plots for the site and for its incidents, with their leak's area, worked out ahead of any request."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 from sqlalchemy import select
 
-from vocsense_analysis.projection import Projection
-from vocsense_analysis.sources.baseline import Corrected
-from vocsense_analysis.sources.locator import NoSource, SourceArea, locate, locate_recent
+from vocsense_analysis.leaks import dispersion, rises, tracking
 from vocsense_analysis.sources.polar import Cell
-from vocsense_analysis.sources.series import each_minute
 from vocsense_core.times import DAY_MS, HOUR_MS, MINUTE_MS
-from vocsense_gateway.alarms import queries
-from vocsense_gateway.leaks import fenceline
+from vocsense_gateway.alarms import queries as alarms
+from vocsense_gateway.leaks import fenceline, inputs, queries
 from vocsense_gateway.leaks.fenceline import BoxPolar
+from vocsense_gateway.leaks.queries import Leak
 from vocsense_gateway.site import Site
 from vocsense_gateway.store import formats, tables
 from vocsense_gateway.store.formats import Codec
-from vocsense_gateway.store.neighbours import closest, reporting
+from vocsense_gateway.store.neighbours import reporting
 from vocsense_gateway.store.store import Store
 
 SITE = 0  # in place of an incident's id
-_MOST_BOXES = 24
 _MOST_PLOTS = 12
 _MOST_INCIDENTS = 5  # in one refresh
 _HISTORY_MS = 14 * DAY_MS
-_YOUNG_MS = 3 * HOUR_MS
 _AGAIN_MS = 5 * MINUTE_MS
 _MARGIN_MS = 30 * MINUTE_MS  # of clean air on each side of an incident
 
@@ -35,11 +30,13 @@ _MARGIN_MS = 30 * MINUTE_MS  # of clean air on each side of an incident
 class Area:
     latitude: float
     longitude: float
-    outline: list[tuple[float, float]]  # longitude and latitude, a closed ring: 95 % of the bootstrap
+    outline: list[
+        tuple[float, float]
+    ]  # longitude and latitude, a closed ring that holds the leak nine times in ten
     radius_m: float
-    boxes: list[str]  # whose signal follows the plume
-    explained: float  # share of the variance
-    at_edge: bool  # of the searched area, so the source may lie farther out
+    boxes: list[str]  # that saw the leak
+    explained: float  # share of their rises' variance that its plume explains
+    at_edge: bool  # it is outside the fence, so it may lie farther out
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,42 +65,70 @@ _codec = Codec[Source](
 
 
 def source(store: Store, incident: int = SITE) -> Source | None:
-    """None until it has been worked out, and for incidents other than a level's."""
+    """None until it has been worked out, and for incidents other than a level's or a leak's."""
     with store.read() as connection:
         found = connection.scalar(select(tables.sources.c.found).where(tables.sources.c.incident == incident))
     return None if found is None else _codec.decode(found)
 
 
 def refresh(site: Site, store: Store, now_ms: int) -> None:
-    """The incidents whose data have changed since they were last located, then the site as a whole."""
-    live, done = queries.open_incidents(store), 0
-    for one in live + queries.closed_incidents(store, 20):
-        end_ms = min(now_ms, now_ms if one.end_ms is None else one.end_ms + _MARGIN_MS)
-        if one.kind == "level" and done < _MOST_INCIDENTS:
-            due, revision = _is_due(store, one.id, end_ms, now_ms)
-            if due:
-                start_ms = max(one.start_ms, end_ms - _HISTORY_MS)
-                _keep(store, one.id, _find(site, store, one.quantity, one.boxes, start_ms, end_ms), revision)
-                done += 1
+    """The incidents whose data or leak have changed, then the site as a whole, with its latest leak."""
+    done = 0
+    for one in alarms.open_incidents(store) + alarms.closed_incidents(store, 20):
+        if one.kind in ("level", "leak") and done < _MOST_INCIDENTS:
+            end_ms = min(now_ms, now_ms if one.end_ms is None else one.end_ms + _MARGIN_MS)
+            leak = queries.numbered(store, one.leak.id) if one.leak else None
+            period = max(one.start_ms, end_ms - _HISTORY_MS), end_ms
+            done += _renew(site, store, one.id, one.quantity, leak, one.boxes, period)
     quantity = site.settings.alarms.source_quantity
-    # While a leak goes on, a fit over weeks would blend it with the site's everyday sources.
-    going_on = [one for one in live if one.kind == "level" and one.quantity == quantity and not one.end_ms]
-    if leak := next((found for one in going_on if (found := source(store, one.id)) and found.area), None):
-        if leak != source(store):
-            _keep(store, SITE, leak, leak.revision)
-    elif span := store.means.span(quantity):
+    if span := store.means.span(quantity):
         end_ms = min(now_ms, span[1])
-        due, revision = _is_due(store, SITE, end_ms, now_ms)
-        if due:
-            highest = store.means.hourly(quantity, end_ms - DAY_MS, end_ms)
-            leads = list((highest.max() - highest.median()).dropna().nlargest(_MOST_PLOTS).index)
-            leads = leads or sorted(reporting(store, quantity, end_ms - _HISTORY_MS, end_ms))
-            _keep(store, SITE, _find(site, store, quantity, leads, None, end_ms), revision)
+        period = max(span[0], end_ms - _HISTORY_MS), end_ms
+        placed = [
+            one for one in queries.during(store, *period) if one.estimate.place and one.quantity == quantity
+        ]
+        leak = max(placed, key=lambda one: (one.active, one.last_ms), default=None)
+        _renew(site, store, SITE, quantity, leak, None, period)
 
 
-def _is_due(store: Store, incident: int, end_ms: int, now_ms: int) -> tuple[bool, int]:
+def _renew(
+    site: Site,
+    store: Store,
+    incident: int,
+    quantity: str,
+    leak: Leak | None,
+    boxes: list[str] | None,
+    period: tuple[int, int],
+) -> bool:
+    """Returns whether it was due. Without `boxes`, those that have stood out lately are plotted."""
+    (start_ms, end_ms), known, now_ms = period, source(store, incident), store.now_ms()
+    due, revision = _is_due(store, known, end_ms, now_ms)
+    place, area = leak.estimate.place if leak else None, known.area if known else None
+    moved = (place.outline if place else None) != (area.outline if area else None)
+    # An incident from before there were leaks keeps the area that it was given then.
+    kept = area is not None and incident != SITE and not queries.has_had_leak(store, incident)
+    if kept or not (due or moved):
+        return False
+    boxes = (boxes or _standing_out(store, quantity, end_ms))[:_MOST_PLOTS]
+    series, vanes = fenceline.corrected(
+        store, site.settings.alarms, quantity, boxes, start_ms - _MARGIN_MS, end_ms, fine_days=2
+    )
+    unit = store.units.all().get(quantity, "")
+    plots = [
+        fenceline.describe(box, rows, quantity, unit, start_ms, end_ms, vanes.get(box))
+        for box, rows in series.items()
+        if len(rows.baseline)
+    ]
+    note = "No leak has been found." if vanes else "No wind sensor serves these boxes."
+    area, note = (_area(site, store, leak), leak.sentence(site.zone, now_ms)) if leak else (None, note)
+    found = Source(quantity, start_ms, end_ms, now_ms, area, note, plots, revision)
+    with store.write() as connection:
+        store.upsert(connection, tables.sources, [{"incident": incident, "found": _codec.encode(found)}])
+    return True
+
+
+def _is_due(store: Store, known: Source | None, end_ms: int, now_ms: int) -> tuple[bool, int]:
     """And the means' revision. Live readings count every few minutes; backlog, imports and flags at once."""
-    known = source(store, incident)
     hours, revision = store.changes.since(known.revision if known else 0)
     hours = [hour for hour in hours if end_ms - _HISTORY_MS <= hour < end_ms]
     if known is None or (hours and hours[0] < end_ms - 2 * HOUR_MS):
@@ -111,83 +136,32 @@ def _is_due(store: Store, incident: int, end_ms: int, now_ms: int) -> tuple[bool
     return bool(hours) and abs(now_ms - known.computed_ms) >= _AGAIN_MS, revision
 
 
-def _keep(store: Store, incident: int, found: Source, revision: int) -> None:
-    row = {"incident": incident, "found": _codec.encode(replace(found, revision=revision))}
-    with store.write() as connection:
-        store.upsert(connection, tables.sources, [row])
+def _standing_out(store: Store, quantity: str, end_ms: int) -> list[str]:
+    highest = store.means.hourly(quantity, end_ms - DAY_MS, end_ms)
+    leads = list((highest.max() - highest.median()).dropna().nlargest(_MOST_PLOTS).index)
+    return leads or sorted(reporting(store, quantity, end_ms - _HISTORY_MS, end_ms))
 
 
-def _find(
-    site: Site, store: Store, quantity: str, leads: list[str], start_ms: int | None, end_ms: int
-) -> Source:
-    """From the first of `leads` and the boxes around it. With no start, over whichever period tells most."""
-    settings, points = site.settings.alarms, store.places.points(end_ms - 1)
-    first_ms, reach_m = end_ms - _HISTORY_MS, 1000 * settings.plume_km
-    placed = [box for box in leads if box in points][:1]
-    others = reporting(store, quantity, first_ms, end_ms) | set(leads)
-    placed += closest(placed[0], others, points, _MOST_BOXES - 1, reach_m) if placed else []
-    load = partial(
-        fenceline.corrected, store, settings, quantity, list(dict.fromkeys(leads[:_MOST_PLOTS] + placed))
-    )
-    series, vanes = load(first_ms, end_ms, fine_days=2)
-    placed = [box for box in placed if box in series]
-    if vanes and placed:
-        places = store.places.at(end_ms - 1)
-        degrees = np.array([places[box].coordinates for box in placed]).T
-        projection = Projection.around(*degrees)
-        metres = {box: (x, y) for box, (x, y) in zip(placed, projection.to_metres(*degrees), strict=True)}
-        young = start_ms is not None and end_ms - start_ms <= _YOUNG_MS
-        minutes = load(start_ms or 0, end_ms, fine_days=1, fine=each_minute)[0] if young else None
-        since_ms, found, note = _best(series, minutes, metres, start_ms, end_ms)
-        series, start_ms = minutes if minutes and since_ms == start_ms else series, since_ms
-        area = _in_degrees(found, projection) if isinstance(found, SourceArea) else None
-    else:
-        area = None
-        note = "These boxes have no place on the map." if vanes else "No wind sensor serves these boxes."
-    start_ms = first_ms if start_ms is None else start_ms
-    unit = store.units.all().get(quantity, "")
-    shown = dict.fromkeys(leads[:_MOST_PLOTS] + (area.boxes if area else []))
-    plots = [
-        fenceline.describe(box, rows, quantity, unit, start_ms, end_ms, vanes.get(box))
-        for box in list(shown)[:_MOST_PLOTS]
-        if box in series and len((rows := series[box].since((start_ms - _MARGIN_MS) / 1000)).baseline)
-    ]
-    return Source(quantity, start_ms, end_ms, store.now_ms(), area, note, plots)
+def _area(site: Site, store: Store, leak: Leak) -> Area | None:
+    estimate = leak.estimate
+    if (place := estimate.place) is None:
+        return None
+    where = place.latitude, place.longitude, place.outline, place.radius
+    return Area(*where, estimate.boxes, _explained(site, store, leak), estimate.is_outside)
 
 
-def _best(
-    series: dict[str, Corrected],
-    minutes: dict[str, Corrected] | None,
-    places: dict[str, tuple[float, float]],
-    start_ms: int | None,
-    end_ms: int,
-) -> tuple[int, SourceArea | NoSource, str]:
-    """From the incident's own rows if they place it, and otherwise from a longer period."""
-    tried = [
-        locate({box: rows[box].since(start_ms / 1000) for box in places if box in rows}, places)
-        for rows in (minutes, series)
-        if rows and start_ms is not None
-    ]
-    areas = [found for found in tried if isinstance(found, SourceArea)]
-    note = ""
-    if areas and start_ms is not None:
-        found: SourceArea | NoSource = min(areas, key=lambda area: area.radius)
-    else:
-        start_s, found = locate_recent({box: series[box] for box in places}, places, end_ms / 1000)
-        if start_ms is not None and isinstance(found, NoSource):
-            found = tried[0]
-        else:
-            start_ms = round(start_s * 1000)
-            note = "The incident alone does not place it: this is from more data, and may be another." * bool(
-                tried
+def _explained(site: Site, store: Store, leak: Leak) -> float:
+    plume, end_ms = leak.estimate.plume, 1000 * leak.estimate.seen_s
+    start_ms = max(leak.start_ms, end_ms - 1000 * tracking.WINDOW_S)
+    for layout in inputs.layouts(site, store, end_ms - 1):
+        if plume and leak.estimate.boxes[0] in layout.names:
+            rows = inputs.load(site, store, layout, start_ms - 1000 * rises.HISTORY_S, end_ms)
+            found = rises.rises(rows)[rises.HISTORY_S // rows.air.step_s :]
+            ug_m3 = dispersion.predicted(
+                found.rows.air, plume, layout.projection, layout.points, layout.heights
             )
-    if isinstance(found, NoSource):
-        return start_ms, found, found.reason
-    return start_ms, found, f"{note} {'It may lie farther out than the area shown.' * found.at_edge}".strip()
-
-
-def _in_degrees(found: SourceArea, projection: Projection) -> Area:
-    points = np.vstack([found.outline, found.outline[:1], [found.east, found.north]])
-    north, east = projection.to_degrees(points)
-    *ring, (longitude, latitude) = zip(east.tolist(), north.tolist(), strict=True)
-    return Area(latitude, longitude, ring, found.radius, list(found.boxes), found.explained, found.at_edge)
+            pairs = np.array([ug_m3, found.excess * found.rows.ug_m3[:, None]])
+            pairs = pairs[:, np.isfinite(pairs).all(axis=0)]
+            if pairs.size and pairs.std(axis=1).all():
+                return float(np.ravel(np.corrcoef(pairs))[1] ** 2)
+    return 0.0

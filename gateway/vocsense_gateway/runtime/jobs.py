@@ -21,6 +21,7 @@ from vocsense_gateway.fleet.membership import expiring
 from vocsense_gateway.health.checks import mark_failed_checks
 from vocsense_gateway.health.drift import drift_findings
 from vocsense_gateway.leaks import sources
+from vocsense_gateway.leaks.live import LeakFinder
 from vocsense_gateway.runtime.cycle import ForecastCycle
 from vocsense_gateway.runtime.rollups import HourWorker
 from vocsense_gateway.runtime.scheduler import Job, Scheduler
@@ -80,6 +81,7 @@ class Jobs:
             stepped=True,
             wake=self.monitor.readings_queued,
         )
+        self._leaks = Job("Leaks", "leaks", LeakFinder(site, store).judge, 2, 0.25, stepped=True)
         commands = CommandSender(store, publish)
         self.all = [
             self._levels,
@@ -90,6 +92,7 @@ class Jobs:
             Job("Outage alarm", "alarms", self._watch_gateway, 2, patience_s=MINUTE_S),
             Job("Failed checks", "health", self._checks, MINUTE_S, _LIGHT, wake=self.monitor.routine_stored),
             Job("Drift from neighbours", "health", self._drift, 6 * HOUR_S),
+            self._leaks,
             Job("Source areas", "leaks", partial(sources.refresh, site, store), 20, _LIGHT),
             Job("Maps and forecasts", "forecast", self.cycle.tick, 5, stepped=True),
             Job("Commands", "fleet", lambda _: commands.send_due(), 1, stepped=True),
@@ -161,7 +164,8 @@ class Jobs:
 
     def _beat(self, _now_ms: int) -> bool:
         """Only while a leak would be heard. Otherwise it looks again each second."""
-        working = self._levels.done and self._scheduler.parts()["alarms"] and self.delivering
+        judging = self._levels.done and self._leaks.working and self._scheduler.parts()["alarms"]
+        working = judging and self.delivering
         if working and not (self.disk.full or self._why_unheard()):
             http.request("GET", self._settings.heartbeat_url)
             return False

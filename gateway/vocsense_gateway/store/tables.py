@@ -138,7 +138,8 @@ leaks = _table("leaks", {"id": Long}, Index(None, "incident"), Index(None, "end_
     incident=_Null(Long), quantity=Text, unit=Text, start_ms=Long, end_ms=_Null(Long), estimate=LargeBinary,
     priority=Text, withdrawn=Boolean)
 # Every estimate, so that the minutes from any time on can be judged again.
-estimates = _table("leak_estimates", {"leak": Long, "issued_ms": Long}, estimate=LargeBinary)
+estimates = _table("leak_estimates", {"leak": Long, "issued_ms": Long}, Index(None, "issued_ms"),
+    estimate=LargeBinary)
 sources = _table("source_areas", {"incident": Long}, found=LargeBinary)  # under 0, the site's
 
 # The fleet

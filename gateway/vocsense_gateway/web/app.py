@@ -1,5 +1,6 @@
 """The application: routes, static files, limits, and errors as one sentence."""
 
+from contextlib import suppress
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -67,7 +68,9 @@ def create_app(site: Site, store: Store, vitals: Vitals = dict) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={VocsenseError: _refused, RequestValidationError: _invalid},
     )
-    outlines = read_outlines(site.folder / settings.outlines) if settings.outlines else collection([])
+    outlines = collection([])
+    with suppress(VocsenseError, OSError):  # the gateway must run on, and its leak job tells of the file
+        outlines = read_outlines(site.folder / settings.outlines) if settings.outlines else outlines
     app.state.context = Context(site, store, vitals, outlines)
     app.state.throttle = Throttle()
     # `boxes` comes last: a station's name may hold a slash, so its route would take in the longer ones.

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Literal
 
 from fastapi import APIRouter, Response
@@ -17,6 +17,7 @@ from vocsense_gateway.alarms import queries as alarms
 from vocsense_gateway.alarms.delivery.queue import route_faults
 from vocsense_gateway.config.alarms import RANK
 from vocsense_gateway.health.findings import WATCHING
+from vocsense_gateway.leaks import queries as leaks
 from vocsense_gateway.maps import queries as maps
 from vocsense_gateway.reports.fleet import fleet
 from vocsense_gateway.runtime.presence import SecondGateway
@@ -119,5 +120,18 @@ class _Gateway(Collector):
             (p, s, incidents[p, s]) for p in RANK for s in ("unacknowledged", "acknowledged", "shelved")
         )
         yield _gauge("open_incidents", "Incidents that are open.", "priority state", counts)
+        going_on = [alarms.shown(store, leak) for leak in leaks.going_on(store)]
+        sides = (
+            (side, sum(one.outside == (side == "true") for one in going_on)) for side in ("false", "true")
+        )
+        yield _gauge("leaks_going_on", "Leaks that have not ended.", "outside", sides)
+        rates = (
+            (one.id, one.quantity, one.gas, str(one.outside).lower(), name, value)
+            for one in going_on
+            if one.rate_kg_h
+            for name, value in asdict(one.rate_kg_h).items()
+        )
+        labels = "leak quantity gas outside estimate"
+        yield _gauge("leak_rate_kg_per_hour", "The rate of each leak that goes on.", labels, rates)
         hours = ((layer.grid, layer.quantity, layer.newest_hour) for layer in maps.layers(store))
         yield _gauge("map_hour_timestamp_seconds", "The newest mapped hour.", "grid quantity", hours)

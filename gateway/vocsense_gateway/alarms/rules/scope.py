@@ -61,7 +61,11 @@ class Scope:
         return cls(boxes)
 
     def __or__(self, other: Scope) -> Scope:
-        leak = Size(*map(max, self.leak, other.leak, strict=True)) if self.leak and other.leak else self.leak or other.leak
+        leak = (
+            Size(*map(max, self.leak, other.leak, strict=True))
+            if self.leak and other.leak
+            else self.leak or other.leak
+        )
         return Scope(Scope.of([*self.boxes.items(), *other.boxes.items()]).boxes, leak)
 
     def __and__(self, other: Scope) -> Scope:

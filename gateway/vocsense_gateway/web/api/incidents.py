@@ -1,4 +1,4 @@
-"""Incidents, what operators do to them, and where their source may be."""
+"""Incidents, what operators do to them, their leaks, and polar plots."""
 
 from typing import Annotated, Literal
 
@@ -9,6 +9,7 @@ from vocsense_core.times import DAY_MS
 from vocsense_gateway.alarms import actions, queries
 from vocsense_gateway.alarms.rules.scope import Scope
 from vocsense_gateway.leaks import fenceline, sources
+from vocsense_gateway.leaks import queries as leak_queries
 from vocsense_gateway.web.access import Operator
 from vocsense_gateway.web.accounts import Visitor
 from vocsense_gateway.web.context import Here
@@ -17,6 +18,7 @@ from vocsense_gateway.web.times import Time, period
 router = APIRouter(prefix="/api", tags=["incidents"])
 
 _LARGEST_ID = 2**62
+_LONGEST_MS = 366 * DAY_MS
 Number = Annotated[int, Path(ge=1, le=_LARGEST_ID)]
 
 
@@ -86,11 +88,23 @@ def annotate(here: Here, visitor: Operator, number: Number, note: Note) -> None:
     actions.annotate(here.store, here.site.settings.alarms, number, note.signed(visitor), note.note)
 
 
+@router.get("/leaks")
+def leaks(here: Here, start: Time = None, end: Time = None) -> list[queries.ShownLeak]:
+    """Those of the period, or of the last 30 days, each with its latest estimate. The oldest come first."""
+    asked = period(start, end, here.store.now_ms(), usual_ms=30 * DAY_MS, longest_ms=_LONGEST_MS)
+    return [queries.shown(here.store, one) for one in leak_queries.during(here.store, *asked)]
+
+
+@router.get("/leaks/{number}")
+def leak(here: Here, number: Number) -> queries.ShownLeak:
+    return queries.shown(here.store, leak_queries.numbered(here.store, number))
+
+
 @router.get("/source")
 def source(
     here: Here, incident: Annotated[int | None, Query(ge=1, le=_LARGEST_ID)] = None
 ) -> sources.Source | None:
-    """The likely source area and polar plots of an incident, or of the site. Null until worked out."""
+    """Polar plots and the leak's area, of an incident or of the site. Null until worked out."""
     return sources.source(here.store, incident or sources.SITE)
 
 

@@ -31,6 +31,7 @@ def upgrade() -> None:
         sa.Column("issued_ms", sa.BigInteger, primary_key=True, autoincrement=False),
         sa.Column("estimate", sa.LargeBinary, nullable=False),
     )
+    op.create_index("ix_leak_estimates_issued_ms", "leak_estimates", ["issued_ms"])
     op.add_column("incidents", sa.Column("reached_priority", sa.Text, nullable=False, server_default="low"))
     op.add_column("incidents", sa.Column("told_origin", sa.LargeBinary))
     op.add_column("incidents", sa.Column("updated_ms", sa.BigInteger, nullable=False, server_default="0"))
