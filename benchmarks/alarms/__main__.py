@@ -13,9 +13,9 @@ from support import alarm_sequences, servers
 from support.alarm_oracle import Broken
 from support.daemon_plant import daemon_plant
 from support.figure import Figure
+from support.leak_situations import PAGING, QUIET
 from support.outages import OUTAGES
 from support.plant import LEVEL, Plant
-from support.situations import PAGING, QUIET
 from vocsense_gateway.site import Site
 
 _AT_ONCE = 8  # situations, which mostly wait

@@ -1,6 +1,6 @@
 import pytest
 
-from support.situations import PAGING, QUIET
+from support.leak_situations import PAGING, QUIET
 
 SITUATIONS = PAGING | QUIET
 

@@ -1,7 +1,6 @@
 """Reads what `rules.damp` needs for each rise in damp air, and confirms those that it takes for gas."""
 
 from collections import defaultdict
-from contextlib import suppress
 
 import numpy as np
 from sqlalchemy import select
@@ -9,7 +8,6 @@ from sqlalchemy import select
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag, Use, barred_from
 from vocsense_core.times import HOUR_MS, MINUTE_MS
-from vocsense_core.units import PPB, conversion
 from vocsense_gateway.alarms.rules import damp
 from vocsense_gateway.alarms.rules.episodes import Alarm
 from vocsense_gateway.alarms.rules.incidents import LINGER_MS
@@ -73,9 +71,7 @@ class DampCheck:
             for name, column in [(quantity, "mean"), (quantity, "flags"), ("humidity", "mean")]
         )
         wet = flags.fillna(0).astype(np.int64) & int(Flag.NEAR_CONDENSATION) != 0
-        limit, gas = np.inf, {}
-        with suppress(VocsenseError):  # not a gas
-            limit = self._settings.damp_limit_ppb * conversion(quantity, PPB, unit, celsius=store.celsius)[0]
+        limit, gas = self._settings.damp_limit(quantity, unit, store.celsius), {}
         for alarm in alarms:
             box = alarm.subject
             level = self._settings.level_of(box, quantity, alarm.level, alarm.unit)

@@ -147,6 +147,13 @@ class AlarmSettings(Settings, frozen=True):
                 return replace(one, unit=unit)
         return None
 
+    def damp_limit(self, quantity: str, unit: str, celsius: float) -> float:
+        """`damp_limit_ppb` in this unit. There is none for what is not a gas."""
+        try:
+            return self.damp_limit_ppb * conversion(quantity, PPB, unit, celsius=celsius)[0]
+        except VocsenseError:
+            return math.inf
+
     def warnings(self) -> list[str]:
         """What a site must be told about its own set-up."""
         return [text for text, given in ((NO_LEVEL, self.levels), (NO_ROUTE, self.routes)) if not given]

@@ -7,11 +7,14 @@ import pandas as pd
 
 from vocsense_analysis.leaks.dispersion import LEAD_S
 from vocsense_analysis.leaks.layout import Layout, Spot
+from vocsense_analysis.leaks.rises import HISTORY_S, Rises, rises
 from vocsense_analysis.leaks.rows import Rows, ug_m3_per_unit
 from vocsense_analysis.sources.series import Floats, Times, row_quantiles
 from vocsense_core.averaging import DIRECTION, SPEED
 from vocsense_core.errors import VocsenseError
+from vocsense_core.flags import Flag
 from vocsense_core.times import DAY_MS, HOUR_MS, MINUTE_MS, MINUTE_S, hour_of
+from vocsense_gateway.leaks import damp
 from vocsense_gateway.leaks.fenceline import BARRED
 from vocsense_gateway.leaks.plan import plan_of
 from vocsense_gateway.site import Site
@@ -69,6 +72,25 @@ def load(site: Site, store: Store, layout: Layout, start_ms: int, end_ms: int) -
         raise Unusable(f"A leak of {quantity}, the `source_quantity`, cannot be weighed: {error}") from error
     rows = Rows.of(layout, time_ms // 1000, MINUTE_S, values, speeds, directions, ug_m3)
     return rows[LEAD_S // MINUTE_S :]
+
+
+def load_rises(site: Site, store: Store, layout: Layout, start_ms: int, end_ms: int) -> Rises:
+    """From a whole hour that leaves the baselines their history before `start_ms`."""
+    settings, first_ms = site.settings.alarms, hour_of(start_ms) - 1000 * HISTORY_S
+    quantity = settings.source_quantity
+    with store.read():
+        found = rises(load(site, store, layout, first_ms, end_ms))
+        hours = store.means.hours(first_ms, end_ms, [quantity], layout.names)
+    wet = hours[hours["flags"] & int(Flag.NEAR_CONDENSATION) != 0]
+    if wet.empty:
+        return found
+    was_damp, time_ms = np.zeros(found.excess.shape, bool), 1000 * found.rows.air.time_s
+    for box, hour_ms in zip(wet["box"], wet["time_ms"], strict=True):
+        rows = slice(*time_ms.searchsorted([hour_ms, hour_ms + HOUR_MS + damp.AFTER_MS]))
+        was_damp[rows, layout.names.index(box)] = True
+    return damp.without_fog(
+        found, was_damp, settings.damp_limit(quantity, store.units.require(quantity), store.celsius)
+    )
 
 
 def vanes(site: Site, store: Store, layout: Layout, start_ms: int, end_ms: int) -> set[str]:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from vocsense_analysis.leaks import rises, tracking
+from vocsense_analysis.leaks import tracking
 from vocsense_analysis.leaks.estimate import Estimate
 from vocsense_analysis.leaks.layout import Layout
 from vocsense_analysis.leaks.rises import Rises
@@ -85,7 +85,7 @@ def _rises(
     first_s = max(
         min([since_ms // 1000, *(leak.start_s for leak in known)]), since_ms // 1000 - tracking.WINDOW_S
     )
-    return rises.rises(inputs.load(site, store, layout, hour_of(1000 * (first_s - rises.HISTORY_S)), end_ms))
+    return inputs.load_rises(site, store, layout, 1000 * first_s, end_ms)
 
 
 class LeakFinder:

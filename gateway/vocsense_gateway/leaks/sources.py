@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from sqlalchemy import select
 
-from vocsense_analysis.leaks import dispersion, rises, tracking
+from vocsense_analysis.leaks import dispersion, tracking
 from vocsense_analysis.sources.polar import Cell
 from vocsense_core.times import DAY_MS, HOUR_MS, MINUTE_MS
 from vocsense_gateway.alarms import queries as alarms
@@ -155,8 +155,8 @@ def _explained(site: Site, store: Store, leak: Leak) -> float:
     start_ms = max(leak.start_ms, end_ms - 1000 * tracking.WINDOW_S)
     for layout in inputs.layouts(site, store, end_ms - 1):
         if plume and leak.estimate.boxes[0] in layout.names:
-            rows = inputs.load(site, store, layout, start_ms - 1000 * rises.HISTORY_S, end_ms)
-            found = rises.rises(rows)[rises.HISTORY_S // rows.air.step_s :]
+            found = inputs.load_rises(site, store, layout, start_ms, end_ms)
+            found = found[found.rows.air.time_s.searchsorted(start_ms // 1000) :]
             ug_m3 = dispersion.predicted(
                 found.rows.air, plume, layout.projection, layout.points, layout.heights
             )
