@@ -78,7 +78,9 @@ def _leaking(site, rate=SMALL, minutes=30):
 
 
 def _opened(site):
-    return [page["incident"] for page in site.pages() if page["event"] == "opened"]
+    return [
+        page["incident"] for page in site.pages() if page["event"] == "opened" and page["kind"] != "silent"
+    ]
 
 
 @pages("A leak below every level, whose page has its sentence")
@@ -139,7 +141,7 @@ def _late_minutes(site, minutes):
         ring.send()
     ring.blow(1, {TANK: SMALL}, held=downwind)
     incident = _found(site)
-    assert site.eventually(lambda: site.leaks()[0].start_ms < site.now - max(minutes, 30) * MINUTE * 0.8)
+    assert incident.start_ms < site.now - 0.8 * max(minutes, 30) * MINUTE
     assert site.eventually(lambda: _opened(site)) == [incident.id]
 
 

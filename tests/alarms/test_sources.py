@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from support.fake_box import DAY, HOUR
-from support.plant import DEGREES_PER_METRE, LEVEL
+from support.leak_situations import LARGE, TANK, Ring
+from support.plant import DEGREES_PER_METRE
 from support.simulated import plumes
 from vocsense_gateway.alarms import conditions, queries
 from vocsense_gateway.health import drift
@@ -22,51 +23,41 @@ def import_hours(site, columns, units):
     import_series(site.store, pd.concat([frame.assign(time=times.as_unit("ns")) for frame in frames]), units)
 
 
-def miss_m(area, source):
-    return np.hypot(
-        area.longitude / DEGREES_PER_METRE - source[0], area.latitude / DEGREES_PER_METRE - source[1]
-    )
-
-
-def test_an_incident_is_located_from_boxes_that_share_a_mast(plant):
-    series, places, source = plumes.site(13)
-    site = plant(levels=[LEVEL | {"level": 250}])
-    mast = site.box("mast", 500, 500, quantities=WIND, period_s=60)
-    wind = series["box-0"].wind
-    site.send(mast, {"wind_speed": wind.speed.repeat(5), "wind_direction": wind.direction.repeat(5)})
-    noise = np.random.default_rng(0).normal(0, 1.5, 48 * 60)
-    for name, rows in series.items():
-        site.send(site.box(name, *places[name], period_s=60), rows.value.repeat(5) + noise, tick=False)
-    site.wait(0)
+def test_an_incident_has_its_leak_s_area_and_plots_from_a_mast(plant):
+    site = plant()
+    site.finding = True
+    Ring(site).blow(60, {TANK: LARGE})
     sources.refresh(site.site, site.store, site.now)
-    incident = queries.open_incidents(site.store)[0]
+    (incident,) = site.leaks()
     for found in sources.source(site.store), sources.source(site.store, incident.id):
-        assert miss_m(found.area, source) < min(100, found.area.radius_m)
+        east, north = np.array([found.area.longitude, found.area.latitude]) / DEGREES_PER_METRE - TANK
+        assert np.hypot(east, north) < 100 and found.area.explained > 0.5
+        assert (found.area.outline, found.note) == (incident.leak.place.outline, incident.leak.sentence)
         assert {plot.wind_from for plot in found.polars} == {"mast"}
-    (plot,) = fenceline.polars(
-        site.store, site.settings, found.area.boxes[:1], "voc", site.now - DAY, site.now
-    )
-    bearing = np.degrees(np.arctan2(*(source - places[plot.box])))
-    assert abs((plot.strongest - bearing + 180) % 360 - 180) <= 22.5
-    assert plot.events and plot.detection_limit == pytest.approx(36, rel=0.2)
 
 
-def test_imported_hours_alone_give_plots_and_an_area(plant):
-    series, places, source = plumes.site(2, hours=96, leak_hours=96)
-    site, columns = plant(), {}
-    for name, rows in series.items():
-        site.box(name, *places[name])
-        angle = np.exp(1j * np.radians(rows.wind.direction)).reshape(-1, 12).mean(axis=1)
-        hourly = [values.reshape(-1, 12).mean(axis=1) for values in (rows.value, rows.wind.speed)]
-        columns[name] = dict(zip(["voc", *WIND], [*hourly, np.degrees(np.angle(angle)) % 360], strict=True))
-    import_hours(site, {"box-0": columns["box-0"]}, WIND | {"voc": "ppb"})
-    sources.refresh(site.site, site.store, site.now)
-    assert sources.source(site.store).area is None
-    import_hours(site, columns, WIND | {"voc": "ppb"})
+def test_a_polar_plot_points_at_the_leak(plant):
+    simulated, site = plumes.site(13), plant()
+    name = simulated.values.clip(lower=100).mean().idxmax()
+    wind = {"wind_speed": simulated.speeds.iloc[:, 0], "wind_direction": simulated.directions.iloc[:, 0]}
+    site.send(site.box("mast", 500, quantities=WIND, period_s=60), wind)
+    site.send(site.box(name, period_s=60), simulated.values[name].to_numpy())
+    (plot,) = fenceline.polars(site.store, site.settings, [name], "voc", site.now - DAY, site.now)
+    box = simulated.layout.boxes[simulated.layout.names.index(name)]
+    offset = simulated.leaks[0].place - plumes.GROUND.to_metres(box.latitude, box.longitude)
+    assert abs((plot.strongest - np.degrees(np.arctan2(*offset)) + 180) % 360 - 180) <= 22.5
+    assert plot.events
+
+
+def test_imported_hours_alone_give_plots(plant):
+    site, hours = plant(), np.arange(96)
+    direction = 37.0 * hours % 360
+    own = {"voc": 20 + 200 * (abs(direction - 90) < 20), "wind_speed": 3.0, "wind_direction": direction}
+    import_hours(site, {"town": own}, WIND | {"voc": "ppb"})
     sources.refresh(site.site, site.store, site.now)
     found = sources.source(site.store)
-    assert miss_m(found.area, source) < 100
-    assert len(found.polars) == 12
+    assert (found.area, found.note) == (None, "No leak has been found.")
+    assert found.polars[0].strongest == pytest.approx(90, abs=22.5)
 
 
 def test_without_wind_it_says_so(plant):

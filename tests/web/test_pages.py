@@ -184,8 +184,12 @@ def test_fleet(visit, plant):
 def test_incidents(visit, plant):
     page = visit(plant, "incidents")
     expect(page.locator(".map-source .area")).to_be_visible()
-    page.locator("tbody").get_by_role("link", name=f"above {LEVEL}").click()
-    expect(page.locator("h1")).to_contain_text(f"Total VOC above {LEVEL} ppb")
+    page.locator("tbody").get_by_role("link", name="<b>Tanks</b>").click()
+    expect(page.locator("h1")).to_contain_text(re.compile(r"<b>Tanks</b>.* has been leaking about .* kg/h"))
+    expect(page.locator(".lead")).to_contain_text(f"Total VOC above {LEVEL} ppb")
+    expect(page.locator(".leak .tile")).to_have_text(
+        [re.compile("Tanks.*Probability"), *[re.compile("interval")] * 2]
+    )
     expect(page.locator(".source")).to_contain_text("Likeliest at 51.90")
     expect(page.locator(".polars .barlayer").nth(4)).to_be_visible()
     expect(page.locator(".legendtext")).to_have_count(5)

@@ -125,10 +125,11 @@ class LeakFinder:
             for layout in inputs.layouts(site, store, end_ms - MINUTE_MS)
         }
         rows = {layout: found.rows[-(end_ms - recent_ms) // MINUTE_MS :] for layout, found in ready.items()}
-        # A new store has nothing that must be kept, so all that it holds is judged in one go.
+        # A few hours of backlog are taken along, so that a leak's first page has its true start.
+        near = (hour_ms for hour_ms in self._changed if hour_ms >= recent_ms - _PART_MS)
         since_ms = max(judged_ms or min(self._changed, default=recent_ms), min(hour_of(oldest_ms), recent_ms))
         changes = (_first_change(self._rows.get(layout), own) for layout, own in rows.items())
-        since_ms = min(since_ms, end_ms - MINUTE_MS, *changes)
+        since_ms = min(since_ms, end_ms - MINUTE_MS, *changes, *near)
         period = _Period(site, store, since_ms)
         while period.at_ms < end_ms:
             period.advance(period.next_stop(end_ms), ready if period.at_ms >= recent_ms else None)

@@ -121,7 +121,7 @@ function notices({ calling: [worst, ...others], faults, failing_routes: routes }
     worst &&
       notice(
         worst.priority === "high" ? "urgent" : "warning",
-        h("a", { href: `#/incidents/${worst.id}` }, `▲ ${titleOf(worst)}`),
+        h("a", { href: `#/incidents/${worst.id}` }, `▲ ${worst.leak?.sentence ?? titleOf(worst)}`),
         h(
           "span.aside",
           `Opened ${ago(worst.opened_ms / 1000)}.`,

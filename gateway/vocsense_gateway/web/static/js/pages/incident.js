@@ -10,7 +10,8 @@ import { now, quantityNamed, state } from "../state.js";
 import { boxLink, card, chip, facts, table } from "../widgets.js";
 import { levelLine, meanLine } from "./box-chart.js";
 import { actions } from "./incident-actions.js";
-import { ending, lasting, priorityChip, stateText } from "./incidents.js";
+import { ending, isGas, lasting, priorityChip, stateText } from "./incidents.js";
+import { headline, leakCards, leakTiles } from "./leak.js";
 import { SourceView } from "./source.js";
 
 // Okabe and Ito's colours, which differ under every kind of colour vision.
@@ -23,6 +24,9 @@ const SLOW_REFRESH_MS = 15_000;
 export function incidentPage(id) {
   const parts = {
     heading: h("div.heading"),
+    doubt: h("p.lead"),
+    tiles: h("div.tiles.leak"),
+    leaks: h("div.stack"),
     facts: h("div"),
     alarms: h("div.scroll.limited"),
     log: h("ol.log"),
@@ -30,20 +34,24 @@ export function incidentPage(id) {
     chart: h("div.chart"),
   };
   const source = new SourceView();
-  const [seen, sent] = [
+  const [seen, alarmed, sent] = [
     card("What the boxes saw", null, parts.chart),
+    card("Alarms", null, parts.alarms),
     card("Notifications", null, parts.sent),
   ];
   const element = h(
     "div.stack",
     parts.heading,
+    parts.doubt,
+    parts.tiles,
     h(
       "div.incident",
       h("div.stack", seen, h("div.columns.located", source.element, source.polars.element)),
       h(
         "div.stack",
+        parts.leaks,
         card("Summary", null, parts.facts),
-        card("Alarms", null, parts.alarms),
+        alarmed,
         card("Log", null, parts.log),
         sent,
       ),
@@ -54,7 +62,7 @@ export function incidentPage(id) {
 
   async function refresh(everything) {
     const slow = everything || Date.now() - slowRead > SLOW_REFRESH_MS;
-    const [{ incident, alarms, timeline, deliveries }, fleet] = await Promise.all([
+    const [{ incident, alarms, timeline, deliveries, leaks }, fleet] = await Promise.all([
       get(`incidents/${encodeURIComponent(id)}`),
       slow ? get("boxes") : boxes,
     ]);
@@ -64,7 +72,13 @@ export function incidentPage(id) {
     const [start, end] = periodAround(incident);
     const named = (name) =>
       isBox(name) ? boxLink(name, { quantity: quantity?.name, span: end - start, end }) : name;
-    fill(parts.heading, priorityChip(incident), h("h1", titleOf(incident)), actions(incident));
+    const { leak } = incident;
+    fill(parts.heading, priorityChip(incident), h("h1", leak ? headline(leak) : titleOf(incident)), actions(incident));
+    fill(parts.doubt, leak && incident.kind === "level" && `${titleOf(incident)}. `, h("span.toned.warning", leak?.doubt));
+    fill(parts.tiles, leak && leakTiles(leak));
+    fill(parts.leaks, leakCards(leaks));
+    for (const part of [parts.doubt, parts.tiles, parts.leaks]) part.hidden = !part.textContent;
+    alarmed.hidden = !alarms.length;
     fill(
       parts.facts,
       facts([
@@ -77,6 +91,8 @@ export function incidentPage(id) {
           `${alarms.some(({ at_least }) => at_least) ? "At least " : ""}${amount(incident.peak, incident.unit)}`,
         ],
         incident.level != null && ["Level", exact(incident.level, incident.unit)],
+        leak && ["Highest rise", amount(leak.peak, leak.unit)],
+        leak && ["Seen at", leak.boxes.flatMap((box, i) => [i > 0 && ", ", named(box)])],
         ["Number", incident.id],
       ]),
     );
@@ -136,15 +152,16 @@ export function incidentPage(id) {
         .toReversed()
         .map(({ box, peak, at_least }) => [box, peak == null ? "!" : valueText({ value: peak, at_least })]),
     );
-    const isLeak = incident.kind === "level";
+    const isLeak = isGas(incident);
     seen.hidden = !involved.length || !quantity;
     source.element.hidden = !involved.length;
     await source.show(
-      isLeak ? `Source area, and each box's peak in ${incident.unit}` : "Where",
+      incident.kind === "level" ? `Source area, and each box's peak in ${incident.unit}` : isLeak ? "Source area" : "Where",
       boxes.filter(({ away }) => !away),
       peaks,
       isLeak ? await get("source", { incident: id }) : null,
       everything,
+      leak,
     );
     if (!seen.hidden) await drawSeen(parts.chart, incident, involved, quantity, start, end);
   }
@@ -157,9 +174,10 @@ function alarmChip({ active, end_measured: measured }) {
   return measured === false ? chip("warning", "End unknown") : chip("quiet", "Cleared");
 }
 
-function periodAround({ start_ms: from, end_ms: to, kind }) {
+function periodAround(incident) {
+  const { start_ms: from, end_ms: to } = incident;
   const [start, end] = [from / 1000, to == null ? now() : to / 1000];
-  const margin = Math.max(kind === "level" ? 20 * MINUTE : 6 * HOUR, (end - start) / 4);
+  const margin = Math.max(isGas(incident) ? 20 * MINUTE : 6 * HOUR, (end - start) / 4);
   return [Math.floor(start - margin), Math.ceil(Math.min(now(), end + margin))];
 }
 

@@ -1,4 +1,4 @@
-// Open and past incidents, and the site's likeliest source.
+// Open and past incidents, the site's latest leak, and its polar plots.
 
 import { get } from "../api.js";
 import { fill, h } from "../dom.js";
@@ -6,6 +6,7 @@ import { amount, MINUTE, moment, span, titleOf, words } from "../format.js";
 import { changed, now, remember } from "../state.js";
 import { card, chip, empty, table } from "../widgets.js";
 import { actions } from "./incident-actions.js";
+import { headline } from "./leak.js";
 import { SourceView } from "./source.js";
 
 const PAGE = 15;
@@ -13,6 +14,7 @@ const PRIORITY_TONES = { high: "alarm", medium: "warning", low: "quiet" };
 const UNSEEN_S = 10 * MINUTE;
 const SOURCE_REFRESH_MS = 60_000;
 
+export const isGas = ({ kind }) => kind === "level" || kind === "leak";
 export const priorityChip = ({ priority }) => chip(PRIORITY_TONES[priority], words(priority));
 
 export function stateText({ state, priority, acknowledged_by: who, shelved_until_ms: until }) {
@@ -23,7 +25,7 @@ export function stateText({ state, priority, acknowledged_by: who, shelved_until
 }
 
 /** Gas that no box has reported for a while is neither over nor known to go on. */
-const unseen = ({ kind, last_ms: last }) => kind === "level" && now() - last / 1000 > UNSEEN_S;
+const unseen = (one) => isGas(one) && !one.leak?.in_sight && now() - one.last_ms / 1000 > UNSEEN_S;
 
 export function lasting(one) {
   const { start_ms: start, end_ms: end, last_ms: last } = one;
@@ -42,7 +44,12 @@ export function ending(one, active) {
 const COLUMNS = [
   [
     "Incident",
-    (one) => [priorityChip(one), " ", h("a", { href: `#/incidents/${one.id}` }, h("b", titleOf(one)))],
+    (one) => [
+      priorityChip(one),
+      " ",
+      h("a", { href: `#/incidents/${one.id}` }, h("b", one.leak ? headline(one.leak) : titleOf(one))),
+      one.leak && h("small.under", one.kind === "level" && `${titleOf(one)}. `, one.leak.doubt),
+    ],
     "wide",
   ],
   ["Began", ({ start_ms }) => moment(start_ms / 1000), "tight"],
@@ -93,7 +100,7 @@ export function incidentsPage(query) {
     sources.hidden = !found;
     if (found)
       await source.show(
-        "Likeliest source on the site",
+        found.area ? "The latest leak" : "Boxes",
         boxes.filter(({ away }) => !away),
         new Map(),
         found,

@@ -15,9 +15,12 @@ export class SourceView {
   polars = new Polars();
   element = h("section.card.source", this.#header, this.#map.element, this.#note);
 
-  /** `labels` has text for the boxes that matter; the rest are dots. With no `source`, there is only the map. */
-  async show(title, boxes, labels, source, redraw) {
-    const area = source?.area;
+  /**
+   * `labels` has text for the boxes that matter; the rest are dots. With no `source`, there is only the map.
+   * A `leak` is newer than the source that was worked out from it.
+   */
+  async show(title, boxes, labels, source, redraw, leak = null) {
+    const area = leak ? leak.place && { ...leak.place, radius_m: leak.place.radius, boxes: leak.boxes } : source?.area;
     const period = source && `${moment(source.start_ms / 1000)} to ${moment(source.end_ms / 1000)}`;
     const [plain, , , , marked] = ramp("heat", 6);
     const markers = boxes
@@ -28,15 +31,15 @@ export class SourceView {
         href: boxAddress(name, source && { quantity: source.quantity }),
         title: name,
         text: labels.get(name),
-        colour: labels.has(name) || area?.boxes.includes(name) ? marked : plain,
+        colour: labels.has(name) || (leak ?? area)?.boxes.includes(name) ? marked : plain,
       }));
     fill(this.#header, h("h2", title), h("small", period));
     fill(
       this.#note,
       area &&
         `Likeliest at ${area.latitude.toFixed(5)}, ${area.longitude.toFixed(5)}, to within ${distance(area.radius_m)}, ` +
-          `from ${plural(area.boxes.length, "box", "boxes")}. The outline is its 95 % area. `,
-      source?.note,
+          `from ${plural(area.boxes.length, "box", "boxes")}. The outline holds it nine times in ten. `,
+      leak ? !area && leak.doubt : source?.note,
     );
     await this.#map.show({
       boxes: markers.sort((a, b) => Boolean(b.text) - Boolean(a.text)),
