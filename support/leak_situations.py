@@ -1,4 +1,4 @@
-"""Situations with leaks, as in `situations`: a ring of boxes round the origin, and a mast in a swinging wind."""
+"""Situations with leaks, as in `situations`: a ring of boxes, and a mast in a swinging wind."""
 
 import numpy as np
 

@@ -152,7 +152,7 @@ def test_exported_cells_lie_where_the_boxes_are(get):
 def test_a_leak_is_listed_and_is_its_incident_s(get, plant):
     (listed,) = get("leaks")
     detail = get(f"incidents/{leak(plant).id}")
-    assert listed == get(f"leaks/{listed['id']}") == detail["incident"]["leak"] == detail["leaks"][0]
+    assert listed == detail["incident"]["leak"] == detail["leaks"][0]
     assert listed["place"]["equipment"][0][0] == "<b>Tanks</b>" and "since 08:" in listed["sentence"]
     assert listed["rate_kg_h"]["lower90"] < listed["rate_kg_h"]["best"] < listed["mass_kg"]["best"]
     assert get("leaks", end=(story.LEAK_FROM - story.HOUR) // 1000) == []

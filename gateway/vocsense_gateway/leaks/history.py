@@ -21,6 +21,7 @@ from vocsense_gateway.store import tables
 from vocsense_gateway.store.database import insert_rows
 from vocsense_gateway.store.store import Store
 
+_MOST_ENDED = 12  # which show the estimator how far the vanes are off
 _WITHDRAWN = "Later readings or flags show that this was no leak, or was part of another."
 
 _issued, _leak, _incident = tables.estimates.c, tables.leaks.c, tables.incidents.c
@@ -33,6 +34,15 @@ def open_at(store: Store, time_ms: int) -> list[Leak]:
     with store.read() as connection:
         found = [(leak, _as_of(connection, leak.number, time_ms)) for leak in find_leaks(connection, *then)]
     return [replace(leak, estimate=old) for leak, old in found if old and old.end_s is None]
+
+
+def ended_by(store: Store, time_ms: int) -> list[Estimate]:
+    """The last estimates of the latest leaks that were known to be over by then."""
+    later = select(_issued.leak).where(_issued.issued_ms > time_ms)
+    over = select(_leak.id).where(~_leak.withdrawn, _leak.end_ms <= time_ms, _leak.id.not_in(later))
+    with store.read() as connection:
+        latest = connection.scalars(over.order_by(_leak.end_ms.desc()).limit(_MOST_ENDED)).all()
+        return [leak.estimate for leak in find_leaks(connection, _leak.id.in_(latest))]
 
 
 def _as_of(connection: Connection, number: int, time_ms: int) -> Estimate | None:

@@ -33,6 +33,7 @@ class _Period:
     def __init__(self, site: Site, store: Store, since_ms: int) -> None:
         self._site, self._store, self._since_ms = site, store, since_ms
         self._known = history.open_at(store, since_ms)
+        self._ended = history.ended_by(store, since_ms)
         self._estimates: list[Estimate] = []
         self._numbers = itertools.count(-1, -1)
         self.at_ms = since_ms
@@ -51,14 +52,14 @@ class _Period:
         """`ready` are rises that have been worked out already, up to this time or later."""
         left = dict(self.open)
         for layout in inputs.layouts(self._site, self._store, stop_ms - MINUTE_MS):
-            own = [
-                left.pop(n) for n, leak in list(left.items()) if not set(leak.boxes).isdisjoint(layout.names)
-            ]
+            names = set(layout.names)
+            own = [left.pop(number) for number, leak in list(left.items()) if names.intersection(leak.boxes)]
+            known = [leak for leak in self._ended if names.intersection(leak.boxes)] + own
             found = (ready or {}).get(layout) or _rises(
                 self._site, self._store, layout, own, self.at_ms, stop_ms
             )
             found = found[: found.rows.air.time_s.searchsorted(stop_ms // 1000)]
-            for estimate in list(tracking.follow(layout, found, own, self.at_ms // 1000, self._numbers)):
+            for estimate in tracking.follow(layout, found, known, self.at_ms // 1000, self._numbers):
                 self._note(estimate)
         self.at_ms = stop_ms
         for leak in left.values():
@@ -76,7 +77,7 @@ class _Period:
         self._estimates.append(estimate)
         self.open[estimate.leak] = estimate
         if estimate.end_s is not None:
-            del self.open[estimate.leak]
+            self._ended.append(self.open.pop(estimate.leak))
 
 
 def _rises(

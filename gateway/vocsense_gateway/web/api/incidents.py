@@ -95,11 +95,6 @@ def leaks(here: Here, start: Time = None, end: Time = None) -> list[queries.Show
     return [queries.shown(here.store, one) for one in leak_queries.during(here.store, *asked)]
 
 
-@router.get("/leaks/{number}")
-def leak(here: Here, number: Number) -> queries.ShownLeak:
-    return queries.shown(here.store, leak_queries.numbered(here.store, number))
-
-
 @router.get("/source")
 def source(
     here: Here, incident: Annotated[int | None, Query(ge=1, le=_LARGEST_ID)] = None
