@@ -5,7 +5,7 @@ from datetime import datetime, tzinfo
 
 from vocsense_core.spelling import amount
 
-_LIKELY = 0.5
+LIKELY = 0.5
 _SURE = 0.8
 _COMPASS = ("north", "north-east", "east", "south-east", "south", "south-west", "west", "north-west")
 
@@ -66,7 +66,7 @@ class Estimate:
 
     @property
     def is_outside(self) -> bool:
-        return self.place is not None and self.place.outside > _LIKELY
+        return self.place is not None and self.place.outside > LIKELY
 
     @property
     def equipment(self) -> tuple[str, float] | None:
@@ -105,7 +105,7 @@ def sentence(estimate: Estimate, zone: tzinfo, gas: str = "", *, dated: bool = F
         )
     elif probability >= _SURE:
         text = f"{name} {leaking}{rate} {when}."
-    elif probability >= _LIKELY:
+    elif probability >= LIKELY:
         text = f"Probably {name} ({probability:.0%}) {leaking}{rate} {when}."
     else:
         text = f"Something {side} {leaking}{rate} {when}."

@@ -13,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 from vocsense_analysis.leaks import dispersion
 from vocsense_analysis.leaks.candidates import ELSEWHERE, Candidates
-from vocsense_analysis.leaks.estimate import Estimate, Place, Plume, Range
+from vocsense_analysis.leaks.estimate import LIKELY, Estimate, Place, Plume, Range
 from vocsense_analysis.leaks.footprints import SPREADS, TURNS, Footprints, Singles
 from vocsense_analysis.leaks.layout import Layout, hull, on_circle
 from vocsense_analysis.leaks.rises import Rises
@@ -23,7 +23,8 @@ _MOST_BOXES = 20
 _NOISE = 0.25  # of the detection limit: a smaller rise counts as none
 _EVEN = 0.3  # how far a box that saw much is weighed down, as a power
 _WORTH = 1.0  # independent observations in a row above the limit
-_MOST_WORTH = 55  # and in any number of them, as the model's own errors do not average out
+_UNEXPLAINED = 0.15  # added to the misfit, so that a close fit is not taken as exact
+_MOST_WORTH = 85  # and in any number of them, as the model's own errors do not average out
 _VANE_ERRORS = ((0.7, 5.0), (0.3, 14.0))  # shares of sites, and degrees as a standard deviation
 _LOCAL_TURN = 2.5  # degrees by which one plume differs from the site's others
 _ODD_TURN = 0.05  # the share of plumes that differ by any amount
@@ -33,6 +34,7 @@ _PLACE_ERROR = 0.1  # of the model itself, as a share of the distance to the box
 _RATE_ERRORS = {50: 0.35, 500: 0.65}
 _WIDEST_RATE = 100  # from the interval's lower end to its upper
 _LEAST_EXPLAINED = 0.1
+_MAYBE = 0.2
 _SPLIT = 24  # cells at a time
 _Z90 = 1.645
 _THREADS = ThreadpoolController()
@@ -121,7 +123,7 @@ def _search(
         scores = footprints.score(cells.points, cells.heights)
         # The rate makes the boxes' sums agree, which a plume a little off its course does not spoil.
         log_rate = np.float32(np.log(seen)) - np.log(scores.exposure)
-        log_chance = np.log1p(-np.minimum(scores.explained, 0.98)) * np.float32(-worth / 2)
+        log_chance = np.log1p(scores.explained * np.float32(_UNEXPLAINED - 1)) * np.float32(-worth / 2)
         log_chance += np.log(turns, dtype=np.float32)
         log_chance += np.log(cells.prior, dtype=np.float32)[:, None, None, None]
         return _Tried(log_chance, log_rate, scores.explained)
@@ -168,16 +170,10 @@ def _summed_up(layout: Layout, cells: Candidates, tried: _Tried, lead: int, bear
     shape = cells.heights[at, height], np.exp(tried.log_rate[best]), TURNS[turn], SPREADS[spread]
     plume = Plume(place.latitude, place.longitude, *map(float, shape))
     bearing %= 360
-    if rate.upper90 > _WIDEST_RATE * rate.lower90:
-        return Fit(
-            bearing,
-            place,
-            None,
-            plume,
-            "The boxes have seen too little of it to give a rate.",
-            explained=explained,
-        )
-    return Fit(bearing, place, rate, plume, explained=explained)
+    doubts = ["It may lie outside the fence."] if _MAYBE < place.outside <= LIKELY else []
+    if is_vague := rate.upper90 > _WIDEST_RATE * rate.lower90:
+        doubts.append("The boxes have seen too little of it to give a rate.")
+    return Fit(bearing, place, None if is_vague else rate, plume, " ".join(doubts), explained=explained)
 
 
 def _place(layout: Layout, cells: Candidates, chance: Floats, at: int, error: float) -> Place:

@@ -21,6 +21,7 @@ _HISTORY_ROWS = HISTORY_S // MINUTE_S
 _FEWEST_ROWS = 6
 _SHARED = 0.15  # the quantile of the boxes: a wide plume lifts most of them
 _FEWEST_SHARING = 3
+_UNEVEN = 1.0  # of a shared rise: fog lifts one box so much more than another
 _CHANGE_S = 5 * MINUTE_S
 _QUIET = 0.3  # the quantile of a box's changes: plumes may fill the rest
 _LIMIT = 15  # times that change, which is 8 standard deviations of white noise
@@ -51,8 +52,10 @@ class Rises:
 def rises(rows: Rows) -> Rises:
     excess, limit = np.full((2, *rows.value.shape), np.nan)
     known, step_s = np.isfinite(rows.value).any(axis=1), rows.air.step_s
-    own = rows.value[known] - _shared(rows.value[known])[:, None]
-    limit[known] = _limit(own, step_s)
+    shared = _shared(rows.value[known])
+    own = rows.value[known] - shared[:, None]
+    lately = pd.Series(shared).rolling(_span(step_s), 1)
+    limit[known] = np.maximum(_limit(own, step_s), _UNEVEN * (shared - lately.min().to_numpy())[:, None])
     excess[known] = own - _level(own, limit[known], step_s)
     return Rises(rows, np.where(np.isfinite(limit), excess, np.nan), limit)
 
@@ -69,7 +72,7 @@ def evidence(excess: Floats, limit: Floats, step_s: int) -> Floats:
     """At each box, over the last half hour: 1 for a passage at twice the limit, and 2 from four times."""
     ratio = np.where(passages(excess, limit), excess / limit, 1)
     total = np.cumsum(np.minimum(np.log2(ratio) * (step_s / MINUTE_S) ** 0.5, 2), axis=0)
-    span = max(SPAN_S // step_s, 6)
+    span = _span(step_s)
     total[span:] -= total[:-span].copy()
     return total.round(6)
 
@@ -77,6 +80,10 @@ def evidence(excess: Floats, limit: Floats, step_s: int) -> Floats:
 def sustained(excess: Floats, limit: Floats, step_s: int) -> NDArray[np.bool_]:
     """Whether a box's rises up to each row are more than two vehicles give. Times are the first axis."""
     return evidence(excess, limit, step_s) > _NEED
+
+
+def _span(step_s: int) -> int:
+    return max(SPAN_S // step_s, _FEWEST_ROWS)
 
 
 def _trailing(table: Floats, share: float, fewest: int = 1) -> Floats:

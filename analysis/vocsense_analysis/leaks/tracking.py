@@ -101,7 +101,7 @@ class _Look:
         """Whether a source elsewhere explains the rises much better than moving a known one does."""
         if not self._leaks:
             return True
-        if part.explained < _FOLLOWS or any(self._lies_within(part, leak) for leak in self._leaks):
+        if part.explained < _FOLLOWS or any(self._may_be(part, leak, True) for leak in self._leaks):
             return False
         gas = self._gas
         sources = [gas.modelled(leak.plume, leak.start_s) for leak in self._leaks]
@@ -112,19 +112,20 @@ class _Look:
                 return False
         return True
 
-    def _lies_within(self, one: Fit | Estimate, other: Estimate) -> bool:
-        """Whether its place is within the other's radius."""
+    def _may_be(self, one: Fit | Estimate, other: Estimate, is_new: bool) -> bool:
+        """Whether their areas touch. A wide area says little, unless a new leak lies in it."""
         if one.place is None or other.place is None:
             return False
         latitudes, longitudes = zip(
             *((p.latitude, p.longitude) for p in (one.place, other.place)), strict=True
         )
         first, second = self._layout.projection.to_metres(latitudes, longitudes)
-        return bool(np.hypot(*(first - second)) < other.place.radius)
+        radii, metres = (one.place.radius, other.place.radius), float(np.hypot(*(first - second)))
+        return metres < min(sum(radii), 3 * min(radii)) or (is_new and metres < other.place.radius)
 
     def _revised(self, leak: Estimate, at_once: bool) -> Estimate | None:
         older = (other for other in self._leaks if other.leak < leak.leak)
-        if any(self._lies_within(leak, other) and self._lies_within(other, leak) for other in older):
+        if any(self._may_be(leak, other, False) for other in older):
             same = "It has turned out to be a leak that was already known."
             return replace(
                 leak, issued_s=self._now_s, end_s=leak.seen_s, rate=None, mass=None, plume=None, doubt=same
