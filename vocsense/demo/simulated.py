@@ -11,9 +11,10 @@ from vocsense.demo.scene import DemoBox, Scene, box_config, table_of
 from vocsense.demo.tank_terminal import BOXES, PROJECTION, Terminal, outlines
 from vocsense_core import electrochemical
 from vocsense_core.averaging import DIRECTION, SPEED, direction_of, wind_vector
+from vocsense_core.commands import note
 from vocsense_core.pid import Pid
 from vocsense_core.terms import Floats
-from vocsense_core.times import HOUR_S
+from vocsense_core.times import HOUR_S, to_datetime
 from vocsense_core.units import MV, PPB, UG_M3, WEATHER_UNITS
 from vocsense_core.zero import ZeroTracker, corrected_rows
 from vocsense_hardware.surroundings import Surroundings
@@ -21,7 +22,8 @@ from vocsense_hardware.zero_drift import zero_since_first
 from vocsense_training.calibration.colocation import train_colocation
 
 _HISTORY_HOURS = 21 * 24
-_LEAK_LEAD_S = 20 * 60
+_LEAK_LEAD_S = HOUR_S
+_CLEAN_S = 30 * 60  # of readings before the leak, for the baselines
 _MAST = "north-gate"
 _FAULTY = "south-west"  # its particle counter has come loose
 _WIND = (SPEED, DIRECTION)
@@ -39,10 +41,16 @@ _SETTINGS = {
 
 
 def simulated_scene(now_s: float, hours: float | None) -> Scene:
-    """The boxes run for the last `hours`, or else from before now for ever. A leak has just begun."""
-    start_s = int((now_s - (_LEAK_LEAD_S if hours is None else HOUR_S * hours)) // HOUR_S * HOUR_S)
+    """The boxes run for the last `hours`, or else from before now for ever. The leak is in the last hour."""
+    start_s = int((now_s - (_LEAK_LEAD_S + _CLEAN_S if hours is None else HOUR_S * hours)) // HOUR_S * HOUR_S)
     end_s = np.inf if hours is None else start_s + HOUR_S * hours
-    terminal = Terminal(leak_s=max(min(now_s, end_s) - _LEAK_LEAD_S, start_s))
+    leak_s = max(min(now_s, end_s) - _LEAK_LEAD_S, start_s + _CLEAN_S)
+    terminal = Terminal(leak_s)
+    if leak_s < end_s:
+        note(
+            f"To compare with what the gateway finds: {terminal.leaking} leaks {terminal.leak_kg_h:.0f} kg/h "
+            f"from {to_datetime(1000 * leak_s):%H:%M} UTC."
+        )
     history = _history(terminal, start_s)
     models = _cell_models(history[history["station"] == _MAST].drop(columns="station"))
 

@@ -28,6 +28,7 @@ BOXES = {
 }
 _FENCE = [(-520, -410), (260, -455), (505, -250), (525, 420), (-450, 450), (-520, 60)]
 _TANKS = [(x, y) for y in (-40, -170) for x in (-330, -220, -110)] + [(190, -20), (310, -20), (310, -150)]
+_NAMES = {centre: f"Tank {number}" for number, centre in enumerate(_TANKS, 1)}
 _VENTS = (-220, -105)
 _LEAK_PPB = 400  # at the nearest box downwind
 
@@ -43,6 +44,7 @@ class Terminal:
         seen = {tank: np.sort(self._plume(tank, *wind).mean(axis=0)) for tank in _TANKS}
         self._leak = max(_TANKS, key=lambda tank: seen[tank][-2])
         self._leak_g_s = _LEAK_PPB / seen[self._leak][-1]
+        self.leaking, self.leak_kg_h = _NAMES[self._leak], float(self._leak_g_s * HOUR_S / 1000)
 
     def air(self, times_s: ArrayLike) -> dict[str, Floats]:
         """Gases in ppb, particles and weather: a row for each time, and a column for each box."""
@@ -83,7 +85,7 @@ def outlines() -> dict[str, Any]:
     """The fence and tanks, as GeoJSON."""
     angles = np.linspace(0, 2 * np.pi, 24, endpoint=False)
     circle = 38 * np.column_stack([np.cos(angles), np.sin(angles)])
-    shapes = {"": np.array(_FENCE), **{f"T{i + 1}": circle + centre for i, centre in enumerate(_TANKS)}}
+    shapes = {"": np.array(_FENCE), **{name: circle + centre for centre, name in _NAMES.items()}}
     features = []
     for name, points in shapes.items():
         latitudes, longitudes = PROJECTION.to_degrees(np.vstack([points, points[:1]]))
