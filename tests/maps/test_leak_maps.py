@@ -41,7 +41,7 @@ def test_the_map_is_the_background_plus_the_plume(tmp_path, half_m, rate, hour_m
     assert east.value == pytest.approx(CLEAN + RISE, abs=4)
     assert at(cells, half_m, 0) == pytest.approx(east.value, rel=0.05)
     [leak] = found.leaks
-    assert (leak.drawn, leak.equipment, leak.probability) == (True, "Tank 3", 0.9)
+    assert (leak.drawn, leak.place.equipment) == (True, [("Tank 3", 0.9)])
     assert leak.sentence.endswith("kg/h as isobutylene since 16:30.")
 
 

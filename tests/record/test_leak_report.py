@@ -3,12 +3,13 @@
 import io
 
 import httpx
+import numpy as np
 import pandas as pd
 import pytest
 
-from support.fake_box import HOUR
-from tests.maps.leaking import FIRST, LEAK_FROM, UNPLACED, record, site_of
-from tests.web.plant import MARKUP, NOW
+from support.fake_box import HOUR, MINUTE
+from tests.maps.leaking import FIRST, LEAK_FROM, UNPLACED, air, record, site_of
+from tests.web.plant import MARKUP, NOW, degrees
 from vocsense_core.times import iso
 from vocsense_gateway.reports.leak_cover import ANYWHERE, cover
 from vocsense_gateway.reports.leak_masses import by_equipment, leak_table
@@ -77,6 +78,30 @@ def test_the_csv_is_the_same_by_command_and_by_api(plant, vocsense, tmp_path):
     assert table["start"][1] == "2026-01-31T16:30:00+05:30"
     assert table["end"].isna().tolist() == [False, True, True, False, True]
     assert table["equipment"][3] == "'" + MARKUP
+
+
+def test_time_not_covered_is_given_by_its_reason(tmp_path):
+    def weather(name, time_ms):
+        found, minute = air(name, time_ms), (time_ms - START) // MINUTE
+        found["voc"] = air("clean", time_ms)["voc"]
+        found["voc"][(minute >= 0) & (minute < 12)] = np.nan
+        found["wind_direction"][(minute >= 12) & (minute < 36)] = np.nan
+        found["wind_speed"][(minute >= 36) & (minute < 72)] = 0.2
+        return found
+
+    rows = [
+        f"{name},{degrees(*place)[1]},{degrees(*place)[0]}"
+        for name, place in (("Tank", (450, 0)), ("Flare", (700, 0)))
+    ]
+    (tmp_path / "equipment.csv").write_text("\n".join(["equipment,latitude,longitude", *rows]))
+    with site_of(tmp_path, air=weather, leaks={"equipment": "equipment.csv"}) as plant:
+        found = cover(plant.site, plant.store, START, END)
+        before = cover(plant.site, plant.store, FIRST - 9 * HOUR, FIRST - HOUR)
+    assert found.shares.loc["Tank"].tolist() == pytest.approx([0.1, 0.2, 0.3, 0, 0.4], abs=0.02)
+    assert found.shares.loc["Flare"].tolist() == pytest.approx([0.1, 0.2, 0.3, 0.4, 0], abs=0.02)
+    assert found.smallest["Tank"] > 0
+    assert np.isnan(found.smallest["Flare"])
+    assert before.shares["No readings"].to_dict() == {"Tank": 1, "Flare": 1}
 
 
 def test_a_site_with_no_equipment_list_is_covered_as_a_whole(plant):

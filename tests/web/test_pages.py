@@ -89,7 +89,7 @@ def test_the_overview_shows_each_leak_and_marks_what_is_modelled(visit, tmp_path
         expect(page.locator(".caption")).to_contain_text("Modelled")
         leaking.record(site, leak=2, **leaking.UNPLACED)
         expect(page.locator(".leaks li").last).to_contain_text("Gas has been reaching east from the west")
-        expect(page.locator(".caption")).to_contain_text("the hatched air is not known")
+        expect(page.locator(".caption")).to_contain_text("Hatched: not known")
         page.close()
 
 

@@ -57,9 +57,9 @@ class Leaking:
     def of(
         cls, layout: Layout, found: Rises, rows: slice, leaks: Sequence[Estimate], periods: int = 1
     ) -> Self:
-        """A box keeps its last baseline through a gap, and takes the others' until it has one."""
+        """A baseline holds through a gap. A steady plume lifts it, so it is held to the site's median."""
         known = pd.DataFrame(found.rows.value - found.excess).ffill().to_numpy()[rows]
-        baseline = np.where(np.isnan(known), row_quantiles(known, 0.5)[:, None], known)
+        baseline = np.fmin(known, row_quantiles(known, 0.5)[:, None])
         return cls(layout, found[rows], baseline, leaks, periods)
 
     @cached_property

@@ -11,7 +11,7 @@ import pandas as pd
 from vocsense_analysis.leaks.coverage import SOURCE_M, smallest_seen
 from vocsense_analysis.leaks.dispersion import CALM
 from vocsense_analysis.leaks.layout import Layout
-from vocsense_analysis.leaks.rises import HISTORY_S, Rises, rises
+from vocsense_analysis.leaks.rises import Rises
 from vocsense_analysis.projection import Floats
 from vocsense_core.times import DAY_MS, MINUTE_MS
 from vocsense_gateway.leaks import inputs
@@ -32,10 +32,18 @@ class Cover:
     smallest: pd.Series  # kg/h: what would be seen in half of the covered minutes
     days: int
     sampled_days: int
+    problem: str = ""  # why the site cannot look for leaks at all
 
 
 def cover(site: Site, store: Store, start_ms: int, end_ms: int, boxes: Collection[str] = ()) -> Cover:
     """With `boxes`, of the sites that they stand on."""
+    try:
+        return _cover(site, store, start_ms, end_ms, boxes)
+    except inputs.Unusable as error:
+        return Cover(pd.DataFrame({"Covered": [0.0]}), pd.Series(), 0, 0, str(error))
+
+
+def _cover(site: Site, store: Store, start_ms: int, end_ms: int, boxes: Collection[str]) -> Cover:
     starts = np.arange(start_ms - start_ms % MINUTE_MS, end_ms - MINUTE_MS + 1, DAY_MS)
     count = min(len(starts), max(_MOST_BOX_DAYS // max(len(store.boxes.names()), 1), 1))
     chosen = starts[((np.arange(count) + 0.5) * len(starts) / max(count, 1)).astype(int)].tolist()
@@ -49,7 +57,7 @@ def cover(site: Site, store: Store, start_ms: int, end_ms: int, boxes: Collectio
         layouts = inputs.layouts(site, store, last_ms - 1)
         layouts = [one for one in layouts if not boxes or not set(boxes).isdisjoint(one.names)]
         for layout in layouts:
-            found = rises(inputs.load(site, store, layout, first_ms - 1000 * HISTORY_S, last_ms))[-length:]
+            found = inputs.load_rises(site, store, layout, first_ms, last_ms)[-length:]
             counts, smallest = _count(layout, found, _MOST_PLUMES // (count * len(layouts)))
             if not layout.equipment:
                 minutes[ANYWHERE] += counts.mean(axis=0) / sum(not one.equipment for one in layouts)

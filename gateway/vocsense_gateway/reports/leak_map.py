@@ -1,14 +1,14 @@
 """The leaks of a map's time, and the map drawn again with their plumes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from vocsense_analysis.leaks.estimate import sentence
 from vocsense_analysis.leaks.mapping import Leaking, Measured, draw_leaks, fine_grids
-from vocsense_analysis.leaks.rises import HISTORY_S, rises
 from vocsense_core.times import HOUR_MS, MINUTE_MS
+from vocsense_gateway.alarms.queries import ShownLeak, shown
 from vocsense_gateway.leaks import inputs, queries
 from vocsense_gateway.leaks.queries import Leak
 from vocsense_gateway.maps.frames import Frame, modelled_frame
@@ -18,20 +18,9 @@ from vocsense_gateway.store.store import Store
 _WIND_MINUTES = 10  # the oldest wind that the Now map takes, as a metered box sends every few minutes
 
 
-@dataclass(frozen=True)
-class MapLeak:
-    """Its place is null until it has one. `drawn` is whether its plume is in the cells."""
-
-    id: int
-    incident: int | None
-    sentence: str
-    drawn: bool
-    outside: bool
-    equipment: str | None
-    probability: float | None
-    longitude: float | None
-    latitude: float | None
-    outline: list[tuple[float, float]]
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MapLeak(ShownLeak):
+    drawn: bool  # its plume is in the cells
 
 
 def with_leaks(
@@ -46,7 +35,11 @@ def with_leaks(
     leaks = queries.going_on(store) if hour_ms is None else queries.during(store, hour_ms, hour_ms + HOUR_MS)
     leaks = [leak for leak in leaks if leak.quantity == quantity and (hour_ms or 0) <= store.now_ms()]
     frames, drawn = [frame] if frame else [], set()
-    if leaks and frame and frame.layout and (sites := _sites(site, store, leaks, hour_ms, frame)):
+    sites = []
+    if leaks and frame and frame.layout and quantity == site.settings.alarms.source_quantity:
+        with suppress(inputs.Unusable):  # which has an alarm of its own
+            sites = _sites(site, store, leaks, hour_ms, frame)
+    if sites and frame and frame.layout:
         layout = frame.layout
         at = [i for i, position in enumerate(layout.positions) if position.box in measured]
         names = [layout.positions[i].box for i in at]
@@ -57,7 +50,7 @@ def with_leaks(
             for grid in fine_grids(frame.grid, sites)
         ]
         drawn = {estimate.leak for one in sites if one.drawn[0] for estimate in one.leaks}
-    return frames, [_shown(site, leak, leak.estimate.leak in drawn) for leak in leaks]
+    return frames, [_shown(shown(store, leak), drawn) for leak in leaks]
 
 
 def _sites(
@@ -70,7 +63,7 @@ def _sites(
         own = [leak.estimate for leak in leaks if not set(leak.estimate.boxes).isdisjoint(layout.names)]
         if not own:
             continue
-        found = rises(inputs.load(site, store, layout, start_ms - 1000 * HISTORY_S, end_ms))
+        found = inputs.load_rises(site, store, layout, start_ms, end_ms)
         first, end = -((end_ms - start_ms) // MINUTE_MS), len(found.excess)
         if hour_ms is None:
             windy = np.flatnonzero(np.isfinite(found.rows.air.wind.direction[first:]))
@@ -80,18 +73,5 @@ def _sites(
     return [one for one in sites if one.touches(frame.grid)]
 
 
-def _shown(site: Site, leak: Leak, drawn: bool) -> MapLeak:
-    estimate, place = leak.estimate, leak.estimate.place
-    equipment, probability = estimate.equipment or (None, None)
-    return MapLeak(
-        estimate.leak,
-        leak.incident,
-        sentence(estimate, site.zone, leak.gas),
-        drawn,
-        estimate.is_outside,
-        equipment,
-        probability,
-        place.longitude if place else None,
-        place.latitude if place else None,
-        place.outline if place else [],
-    )
+def _shown(leak: ShownLeak, drawn: set[int]) -> MapLeak:
+    return MapLeak(**{one.name: getattr(leak, one.name) for one in fields(leak)}, drawn=leak.id in drawn)

@@ -6,7 +6,7 @@ from dataclasses import astuple
 import numpy as np
 import pandas as pd
 
-from vocsense_analysis.leaks.estimate import Estimate, sentence
+from vocsense_analysis.leaks.estimate import Estimate
 from vocsense_gateway.leaks import queries
 from vocsense_gateway.leaks.queries import Leak
 from vocsense_gateway.site import Site
@@ -27,7 +27,7 @@ def leak_table(
 ) -> pd.DataFrame:
     """Those that any of `boxes` saw, or all. Rates are in kg/h, and masses in kg within the period."""
     rows = [
-        _row(site, leak, _share(leak.estimate, start_ms / 1000, end_ms / 1000))
+        _row(store, leak, _share(leak.estimate, start_ms / 1000, end_ms / 1000))
         for leak in queries.during(store, start_ms, end_ms)
         if not boxes or not set(boxes).isdisjoint(leak.estimate.boxes)
     ]
@@ -55,7 +55,7 @@ def _share(estimate: Estimate, start_s: float, end_s: float) -> float:
     return max(min(last_s, end_s) - max(estimate.start_s, start_s), 0) / max(last_s - estimate.start_s, 1)
 
 
-def _row(site: Site, leak: Leak, share: float) -> dict[str, object]:
+def _row(store: Store, leak: Leak, share: float) -> dict[str, object]:
     estimate, place = leak.estimate, leak.estimate.place
     row: dict[str, object] = {
         "leak": estimate.leak,
@@ -65,7 +65,7 @@ def _row(site: Site, leak: Leak, share: float) -> dict[str, object]:
         "quantity": leak.quantity,
         "gas": leak.gas,
         "boxes": " ".join(estimate.boxes),
-        "sentence": sentence(estimate, site.zone, leak.gas),
+        "sentence": leak.sentence(store.zone, leak.start_ms),
     }
     if estimate.end_s is not None:
         row |= {"end": estimate.end_s, "end_measured": "yes" if estimate.end_measured else "no"}

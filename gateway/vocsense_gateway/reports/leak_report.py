@@ -62,7 +62,11 @@ def add_leaks(report: Report, table: pd.DataFrame, cover: Cover, when: Callable[
                 for _, row in sums.iterrows()
             )
         )
-    report.heading("Time not covered").text(
+    report.heading("Time not covered")
+    if cover.problem:
+        report.warning(f"All of it. {cover.problem}")
+        return
+    report.text(
         f"A minute is covered when a working box lies downwind of the equipment, in a wind of {CALM:g} m/s "
         "or more. A leak that begins and ends outside such minutes is missed. Imported hours cover nothing. "
         "Shares are of the period, in per cent. The smallest leak would show in half of the covered minutes."

@@ -146,6 +146,7 @@ export function sceneOf(shown, hours, name, level) {
       ])
     );
   };
+  const plume = cells?.modelled && shown.leaks.some(({ drawn }) => drawn) && name !== "aggregation";
   const download = address("export/map.geojson", {
     quantity: shown.quantity,
     grid: hours.layer?.grid,
@@ -155,7 +156,7 @@ export function sceneOf(shown, hours, name, level) {
     boxes: ranked(shown.boxes).map(marker),
     field,
     insets,
-    source: shown.leaks.filter(({ outline }) => outline.length).map(leakArea),
+    source: shown.leaks.filter(({ place }) => place).map(leakArea),
     describeCell,
     wind: shown.wind && { ...shown.wind, unit: "m/s" },
     caption: [caption(shown, hours, name), modelRemark(shown, name)],
@@ -164,27 +165,29 @@ export function sceneOf(shown, hours, name, level) {
       h(
         "small.method",
         cells &&
-          `${distance(parts.at(-1).grid.cell_m)} cells by ${METHODS[cells.method]}${cells.modelled && shown.leaks.some(({ drawn }) => drawn) ? ", plus the plume" : ""}${name === "value" ? "" : `; boxes in ${unit}`} · `,
+          `${distance(parts.at(-1).grid.cell_m)} cells by ${METHODS[cells.method]}${plume ? ", plus the fitted plume; boxes as measured" : ""}${name === "value" ? "" : `; boxes in ${unit}`} · `,
         h("a", { href: download, download: true }, "GeoJSON"),
       ),
     ],
   };
 }
 
-const leakArea = ({ longitude, latitude, outline, outside, equipment, probability }) => ({
-  place: [longitude, latitude],
-  rings: [outline],
-  label: outside ? "Outside source" : equipment ? `${equipment}, ${percent(probability)}` : "Leak",
-});
+function leakArea({ place, outside }) {
+  const [equipment, probability] = place.equipment[0] ?? [];
+  return {
+    place: [place.longitude, place.latitude],
+    rings: [place.outline],
+    label: outside ? "Outside source" : equipment ? `${equipment}, ${percent(probability)}` : "Leak",
+  };
+}
 
 function modelRemark({ cells, leaks }, layer) {
   if (!cells?.modelled) return null;
   if (layer === "aggregation") return h("small", "From the boxes alone, without the plume.");
   return [
-    leaks.some(({ drawn }) => drawn) &&
-      h("small", h("b.modelled", "Modelled:"), " the background plus the fitted plume. Boxes show what they measured."),
+    leaks.some(({ drawn }) => drawn) && h("b.modelled", "Modelled plume"),
     leaks.some(({ drawn }) => !drawn) &&
-      h("small.toned.warning", "A leak's plume cannot be drawn, so the hatched air is not known."),
+      h("small.toned.warning", "Hatched: not known, as a leak's plume cannot be drawn."),
   ];
 }
 
