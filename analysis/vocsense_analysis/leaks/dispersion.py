@@ -24,10 +24,9 @@ UG_S = 1e9 / HOUR_S  # in 1 kg/h
 
 _MEANDER = 0.15  # m/s across the wind, which does not die down with it
 _SOURCE_WIDTH_M = 2.0  # of the wake of what leaks
-_SOURCE_DEPTH_M = 1.0
+_SOURCE_DEPTH_M = 0.5
 _BRIGGS_S = 300  # the averaging time of the widths below; shorter means show a narrower plume
 _WAKE = 0.45  # of a source's height: what it stands on mixes the plume so deep
-_LAG_S = 10  # of an inlet and a sensor
 # Briggs's open-country spreads for Pasquill's classes A to F: σ = a·x·(1 + b·x)^c
 _NEUTRAL = 3
 _NEUTRAL_M = 100  # nearer than their range, a plume is too shallow for heating or cooling to matter much
@@ -156,7 +155,7 @@ def _paths(step_s: int, wind: Wind, stability: Floats) -> Paths:
     edges = np.arange(len(speed) + 1.0) * step_s
     run, east, north, gaps = (np.r_[0, np.cumsum(part * step_s)] for part in (speed, *upwind.T, ~known))
     # Air arrives all through a row, so it is followed back from three moments.
-    arrived = np.maximum(edges[:-1, None] + step_s * np.array([1, 3, 5]) / 6 - _LAG_S, 0)[..., None] + 1e-3
+    arrived = (edges[:-1, None] + step_s * np.array([1, 3, 5]) / 6)[..., None]
     left = np.interp(np.interp(arrived, edges, run) - DISTANCES, run, edges)
 
     def since(total: Floats) -> Floats:

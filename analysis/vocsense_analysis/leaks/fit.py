@@ -20,16 +20,16 @@ from vocsense_analysis.leaks.rises import Rises
 from vocsense_analysis.sources.series import Floats
 
 _MOST_BOXES = 20
-_NOISE = 0.25  # of the detection limit: a smaller rise counts as none
+_NOISE = 0.2  # of the detection limit: a smaller rise counts as none
 _EVEN = 0.3  # how far a box that saw much is weighed down, as a power
-_WORTH = 1.0  # independent observations in a row above the limit
+_WORTH = 1.5  # independent observations in a row above the limit
 _UNEXPLAINED = 0.15  # added to the misfit, so that a close fit is not taken as exact
-_MOST_WORTH = 85  # and in any number of them, as the model's own errors do not average out
+_MOST_WORTH = 120  # and in any number of them, as the model's own errors do not average out
 _VANE_ERRORS = ((0.7, 5.0), (0.3, 14.0))  # shares of sites, and degrees as a standard deviation
 _LOCAL_TURN = 2.5  # degrees by which one plume differs from the site's others
 _ODD_TURN = 0.05  # the share of plumes that differ by any amount
 _MOST_EARLIER = 12
-_PLACE_ERROR = 0.1  # of the model itself, as a share of the distance to the box that saw most
+_PLACE_ERROR = 0.11  # of the model itself, as a share of the distance to the box that saw most
 # And as the standard deviation of the rate's logarithm, by that distance: the stability class is a guess.
 _RATE_ERRORS = {50: 0.35, 500: 0.65}
 _WIDEST_RATE = 100  # from the interval's lower end to its upper
@@ -177,7 +177,7 @@ def _summed_up(layout: Layout, cells: Candidates, tried: _Tried, lead: int, bear
 
 
 def _place(layout: Layout, cells: Candidates, chance: Floats, at: int, error: float) -> Place:
-    metres = np.hypot(*(cells.points - cells.points[at]).T) + cells.sides / 2
+    metres = np.hypot(*(cells.points - cells.points[at]).T) + cells.sides / 4
     radius = float(np.hypot(np.quantile(metres, 0.9, weights=chance, method="inverted_cdf"), error))
     densest = np.argsort(-chance / cells.sides**2)
     held = np.r_[at, densest[: np.searchsorted(np.cumsum(chance[densest]), 0.9) + 1]]

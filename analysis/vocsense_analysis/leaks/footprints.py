@@ -18,7 +18,7 @@ from vocsense_analysis.sources.series import Floats
 type Singles = NDArray[np.float32]
 
 TURNS = np.arange(-24, 25, 4.0)  # degrees between the vanes and the plume
-SPREADS = np.array([0.6, 1.0, 1.8, 3.2])  # times the model's width
+SPREADS = np.array([0.6, 0.95, 1.5, 2.3, 3.5])  # times the model's width
 _BIN = 2
 _BEARINGS = np.arange(360, 0, -_BIN, dtype=np.float32)  # falling, so that a rising turn is a slice
 _FINER = 3  # steps between two of the model's distances

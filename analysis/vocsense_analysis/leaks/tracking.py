@@ -19,6 +19,7 @@ _SOONEST_S, _LATEST_S = 2 * MINUTE_S, 30 * MINUTE_S  # between revisions
 _OLDER = 0.2  # a leak is revised when it is so much older
 _MISSED_S = 15 * MINUTE_S  # of clean air where it should have shown: then it has stopped
 _UNSEEN_S = 6 * HOUR_S  # after which it is given up, with its end not known
+_VAGUE_S = HOUR_S  # the same for one whose plume is too vague to say where it should show
 _FOLLOWS = 0.35  # the share of small rises that one plume must explain
 _LARGE = 4  # times the detection limit: such rises are a leak whatever the wind did
 _BESIDE = 2  # and such may be a second leak, since the first one's gas is about
@@ -150,7 +151,8 @@ class _Look:
         missed = self._time_s[self._gas.should_show(leak, own) & (self._time_s >= seen_s)]
         if len(missed) * self._step_s >= max(_MISSED_S, 4 * self._step_s):
             return seen_s, bool(missed[0] - seen_s <= SPAN_S)
-        return (seen_s, False) if self._now_s - seen_s >= _UNSEEN_S else None
+        longest_s = _VAGUE_S if leak.place and not leak.rate else _UNSEEN_S
+        return (seen_s, False) if self._now_s - seen_s >= longest_s else None
 
     def _fitted(self, found: Rises, start_s: int, end_s: float = np.inf) -> Fit:
         return fit(self._layout, found, slice(*self._time_s.searchsorted([start_s, end_s])), self._ended)
