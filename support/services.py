@@ -10,7 +10,7 @@ KEY = "0123456789abcdef0123456789abcdef"
 
 
 class Service(ThreadingHTTPServer):
-    """`alerts` are the open ones by key, `calls` those that woke someone, and `posts` what a chat shows."""
+    """`alerts` are the open ones by key, `calls` those that woke someone, and `posts` what else is shown."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -21,7 +21,11 @@ class Service(ThreadingHTTPServer):
         if action == "open":
             if key not in self.alerts:  # an alert that is open, acknowledged or not, calls nobody again
                 self.calls.append(content)
+            else:
+                self.posts.append(content)
             self.alerts.setdefault(key, "open")
+        elif action == "notes":
+            self.posts.append(content)
         elif action == "acknowledge" and key in self.alerts:
             self.alerts[key] = "acknowledged"
         elif action in ("resolve", "close"):
@@ -70,7 +74,7 @@ class Opsgenie(Service):
         elif words[1] == "close":
             self.closing = words[0]
         else:
-            self.act(words[1], words[0])
+            self.act(words[1], words[0], body)
         return 202
 
     def finish_closing(self):

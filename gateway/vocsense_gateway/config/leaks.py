@@ -24,5 +24,5 @@ class LeakSettings(Settings, frozen=True):
 
     priority: Priority = "medium"
     boxes: tuple[str, ...] = ()  # none means all
-    heights: dict[str, Annotated[float, Meta(ge=0, le=500)]] = field(default_factory=dict)
+    heights: dict[str, Annotated[float, Meta(ge=0, le=200)]] = field(default_factory=dict)
     equipment: str = ""

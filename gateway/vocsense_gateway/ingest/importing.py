@@ -1,13 +1,12 @@
 """History from a table, such as a reference station's, as hourly means beside the boxes' own."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from vocsense_analysis.tables import TableOptions, read_series, read_stations
+from vocsense_analysis.tables import TableOptions, read_places, read_series, read_stations
 from vocsense_analysis.tables.hourly import station_hours, times_ms
 from vocsense_core import averaging
 from vocsense_core.errors import VocsenseError
@@ -41,6 +40,8 @@ def import_stations(store: Store, stations: pd.DataFrame) -> list[str]:
                 store.places.add(storable(name), latitude, longitude)
             elif place.coordinates != (latitude, longitude):
                 kept.append(name)
+        if "height" in stations:
+            store.boxes.set_heights(stations["height"].dropna().to_dict())
     return [f"Left where they are, as `gateway move` moves a box: {', '.join(kept)}."] if kept else []
 
 
@@ -106,6 +107,14 @@ def _store_hours(store: Store, station: str, names: list[str], spans: averaging.
     store.changes.note(spans.time_ms.tolist())
 
 
+def _read_stations(path: Path, options: TableOptions) -> tuple[pd.DataFrame, list[str]]:
+    """With notes for the user. An agency's `height` may be above the sea, and must not stop an import."""
+    try:
+        return read_places(path, "station", options, ["height"]), []
+    except VocsenseError as error:
+        return read_stations(path, options), [f"Heights are left out. {error}"]
+
+
 def import_files(
     store: Store,
     readings: Path | None,
@@ -116,8 +125,8 @@ def import_files(
     progress: Callable[[float], object] = float,
 ) -> tuple[list[str], list[str]]:
     """What was imported, and notes for the user. `station` names readings that have no such column."""
-    places = read_stations(stations, replace(options, missing=())) if stations else None
-    notes, done, names = [], [], set()
+    places, notes = _read_stations(stations, options) if stations else (None, [])
+    done, names = [], set()
     if readings:
         series = read_series(readings, options)
         frame = series.frame

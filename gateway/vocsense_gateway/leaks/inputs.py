@@ -23,6 +23,7 @@ from vocsense_gateway.store.store import Store
 
 MOST_BOXES = 1000
 _HEARD_MS = DAY_MS  # a box that drops out stays in its layout for so long
+_MOST_VANES = 12  # the median of more is no better
 _MAST_M = 1000  # a vane so near a box is the site's, even where that box has its own
 
 
@@ -100,7 +101,7 @@ def vanes(site: Site, store: Store, layout: Layout, start_ms: int, end_ms: int) 
     found = set(wind_sensors(store, settings, layout.names, points, start_ms, end_ms, every).values())
     if free := [box for box in layout.names if box not in settings.wind_from]:
         found |= {vane for vane in every - found if closest(vane, free, points, 1, _MAST_M)}
-    return found
+    return set(sorted(found)[:: -(-len(found) // _MOST_VANES) or 1])
 
 
 def _at_their_spots(store: Store, layout: Layout, values: pd.DataFrame) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """The boxes and imported stations that a site knows, and which of them are in service."""
 
 import difflib
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from sqlalchemy import ColumnElement, func, select
@@ -46,6 +46,10 @@ class Boxes:
         """Of the inlets that a table of stations gave one, in metres."""
         with self._db.read() as connection:
             return dict(fetch_rows(connection, select(inlets)))
+
+    def set_heights(self, heights: Mapping[str, float]) -> None:
+        with self._db.write() as connection:
+            insert_rows(connection, inlets, [(storable(box), m) for box, m in heights.items()], "replace")
 
     def revoked(self) -> dict[str, int]:
         """The names that are out of service, and since when."""

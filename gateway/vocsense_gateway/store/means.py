@@ -166,13 +166,18 @@ class Means:
         first_ms = start_ms - start_ms % _LONGEST_READING_MS - _LONGEST_READING_MS
         names, times = {box: i for i, box in enumerate(boxes)}, np.arange(first_ms, end_ms, MINUTE_MS)
         table, lengths = np.full((len(times), len(names)), np.nan), np.zeros((len(times), len(names)))
-        for (box, _, _), (made, i) in self._minute_parts(first_ms, end_ms, [quantity], boxes).items():
-            spans, rows = made.spans, (made.spans.time_ms - first_ms) // MINUTE_MS
-            kept = slice(*np.searchsorted(rows, [0, len(times)]))
-            covered_ms = spans.covered_ms[kept, i]
-            usable = (covered_ms >= COMPLETE * MINUTE_MS - 1) & (spans.flags[kept, i] & barred == 0)
-            table[rows[kept], names[box]] = np.where(usable, spans.mean[kept, i].astype(np.float32), np.nan)
-            lengths[rows[kept], names[box]] = np.maximum(covered_ms / MINUTE_MS, 1)
+        if parts := self._minute_parts(first_ms, end_ms, [quantity], boxes):
+            covered_ms, mean, flags = (
+                np.concatenate([getattr(made.spans, field)[:, i] for made, i in parts.values()])
+                for field in ("covered_ms", "mean", "flags")
+            )
+            each_ms = [made.spans.time_ms for made, _ in parts.values()]
+            rows = (np.concatenate(each_ms) - first_ms) // MINUTE_MS
+            columns = np.repeat([names[box] for box, _, _ in parts], list(map(len, each_ms)))
+            usable = (averaging.completeness(covered_ms, MINUTE_MS) >= COMPLETE) & (flags & barred == 0)
+            kept = (rows >= 0) & (rows < len(times))
+            table[rows[kept], columns[kept]] = np.where(usable, mean.astype(np.float32), np.nan)[kept]
+            lengths[rows[kept], columns[kept]] = np.maximum(covered_ms[kept] / MINUTE_MS, 1)
         for later in range(1, _LONGEST_READING_MS // MINUTE_MS):
             reaches = (lengths[:-later] > later) & (lengths[later:] == 0)
             table[later:][reaches] = table[:-later][reaches]
