@@ -43,7 +43,7 @@ def _outcome(site, month):
     gaps = [(a[1], b[0]) for spans in (month.spans, month.weather_spans) for a, b in pairwise(spans)]
     outcome = Outcome(sorted({page["start"][:10] for page in pages}), [], [])
     for one in site.incidents():
-        if one.kind not in ("level", "aggregation"):  # both are about the air
+        if one.kind not in ("level", "leak", "aggregation"):  # these are about the air
             in_gap = any(start_s <= one.start_ms / 1000 <= end_s + 900 for start_s, end_s in gaps)
             line = f"{to_datetime(one.start_ms):%m-%d %H:%M} {one.title}"
             (outcome.in_gaps if in_gap else outcome.others).append(line)

@@ -8,6 +8,7 @@ from support.fake_box import MINUTE
 from tests.alarms.helpers import DUTY, post
 from tests.alarms.test_services import alerts, pager, serve  # noqa: F401
 from vocsense_analysis.leaks.estimate import Estimate, Place, Range
+from vocsense_core.flags import Flag
 from vocsense_gateway.leaks import history, queries
 
 MANAGER = DUTY | {"name": "manager", "after_minutes": 30}
@@ -68,7 +69,7 @@ def test_a_route_s_subject_and_text_have_the_sentence(plant, webhook, mailbox):
     post(site)
     sentence = "Tank 3 has been leaking about 4 kg/h as isobutylene since 00:00."
     assert mailbox[0]["Subject"] == f"[vocsense] MEDIUM: {sentence}"
-    assert f"{sentence} The vanes differ." in webhook.messages[0]["text"]
+    assert f"{sentence}\nThe vanes differ." in webhook.messages[0]["text"]
     assert "Rate: 4 kg/h (90 % interval 2 to 8)." in webhook.messages[0]["text"]
 
 
@@ -142,11 +143,25 @@ def test_a_second_leak_takes_its_own_level_alarms_to_its_own_incident(site):
     assert found == [("Tank", ["a"], "medium"), ("Pump", ["b"], "high")]
 
 
+def test_an_acknowledged_leak_that_ends_and_starts_again_pages_in_the_same_incident(site):
+    tank = Source(site)
+    site.acknowledge(tank.issue())
+    tank.end()
+    site.blow(20)
+    assert (Source(site).issue().id, site.pages()[-1]["event"]) == (1, "reopened")
+
+
+def test_a_rate_from_a_sensor_at_its_rail_is_said_to_be_too_low(site):
+    assert "may be higher" not in (tank := Source(site)).issue().leak.sentence
+    site.blow(1, Flag.SATURATED)
+    assert tank.issue().leak.sentence.endswith("so the rate may be higher.")
+
+
 def test_a_shelf_outlasts_a_pause_but_is_not_for_another_source(site):
     vent = Source(site)
-    site.shelve(vent.issue(), 4)
+    vent.issue()
+    site.shelve(vent.end(), 4)
     with site.quiet():
-        vent.end()
         site.blow(45)
         again = Source(site)
         assert again.issue().id == 1

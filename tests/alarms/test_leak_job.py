@@ -125,8 +125,9 @@ def test_a_table_of_stations_gives_heights_and_the_settings_overrule_it(plant, t
     assert inputs.layouts(site.site, site.store, site.now)[0].heights.tolist() == [3.5, 6, 2]
 
 
-def test_too_many_boxes_are_told_and_the_job_goes_on(plant, mocker):
-    mocker.patch.object(inputs, "MOST_BOXES", 9)
+@pytest.mark.parametrize("limit", ["MOST_BOXES", "MOST_GROUPS"])
+def test_too_many_boxes_are_told_and_the_job_goes_on(plant, mocker, limit):
+    mocker.patch.object(inputs, limit, 0)
     site, _ = leaking(plant)
     assert [one.kind for one in site.incidents()] == ["leak_setup"]
     assert "name those to use" in site.told("mqtt")[0]["details"][0]

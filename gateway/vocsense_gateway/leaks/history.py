@@ -10,7 +10,8 @@ from dataclasses import replace
 from sqlalchemy import Connection, func, or_, select, update
 
 from vocsense_analysis.leaks.estimate import Estimate
-from vocsense_core.times import HOUR_MS
+from vocsense_core.flags import AT_LEAST, Flag
+from vocsense_core.times import HOUR_MS, hour_of
 from vocsense_core.units import split_unit
 from vocsense_gateway.alarms.leak_storage import ESTIMATES, find_leaks
 from vocsense_gateway.alarms.rules.incidents import LINGER_MS
@@ -22,6 +23,11 @@ from vocsense_gateway.store.database import insert_rows
 from vocsense_gateway.store.store import Store
 
 _MOST_ENDED = 12  # which show the estimator how far the vanes are off
+_DOUBTS = {
+    AT_LEAST: "A sensor was at the top of its range, so the rate may be higher.",
+    Flag.UNCALIBRATED
+    | Flag.SUSPECT: "The rate rests on a sensor that is uncalibrated or has failed a check.",
+}
 _WITHDRAWN = "Later readings or flags show that this was no leak, or was part of another."
 
 _issued, _leak, _incident = tables.estimates.c, tables.leaks.c, tables.incidents.c
@@ -117,6 +123,11 @@ def _leak_of(site: Site, store: Store, estimate: Estimate, before: Leak | None) 
     priority = priority_of(estimate, before.priority if before else None, site.settings.leaks.priority)
     quantity = before.quantity if before else site.settings.alarms.source_quantity
     unit, gas = split_unit(store.units.require(quantity))
+    if estimate.rate:
+        period = hour_of(1000 * estimate.start_s), 1000 * estimate.seen_s
+        flags = store.means.hours(*period, [quantity], estimate.boxes)["flags"]
+        doubts = (text for mask, text in _DOUBTS.items() if (flags & int(mask)).any())
+        estimate = replace(estimate, doubt=" ".join([estimate.doubt, *doubts]).strip())
     return Leak(before.incident if before else None, quantity, unit, gas, estimate, priority)
 
 

@@ -21,7 +21,7 @@ from vocsense_gateway.site import Site
 from vocsense_gateway.store.neighbours import closest, wide, wind_sensors
 from vocsense_gateway.store.store import Store
 
-MOST_BOXES = 1000
+MOST_BOXES, MOST_GROUPS = 1000, 50  # either takes about a tenth of a core
 _HEARD_MS = DAY_MS  # a box that drops out stays in its layout for so long
 _MOST_VANES = 12  # the median of more is no better
 _MAST_M = 1000  # a vane so near a box is the site's, even where that box has its own
@@ -44,13 +44,14 @@ def layouts(site: Site, store: Store, at_ms: int) -> list[Layout]:
         for place in places
         if place.box in measuring and place.coordinates
     ]
-    if len(boxes) > MOST_BOXES:
-        raise Unusable(
-            f"Leaks are looked for among at most {MOST_BOXES:,} boxes, and {len(boxes):,} report {quantity}: "
-            "name those to use as `boxes` under [leaks]."
-        )
     plan = plan_of(site)
-    return Layout.apart(boxes, plan.equipment, plan.fences)
+    found = Layout.apart(boxes, plan.equipment, plan.fences) if len(boxes) <= MOST_BOXES else None
+    if found is None or len(found) > MOST_GROUPS:
+        raise Unusable(
+            f"No leak is looked for, as {len(boxes):,} boxes report {quantity}, and the most is {MOST_BOXES:,} "
+            f"in {MOST_GROUPS} separate groups: name those to use as `boxes` under [leaks]."
+        )
+    return found
 
 
 def load(site: Site, store: Store, layout: Layout, start_ms: int, end_ms: int) -> Rows:

@@ -5,6 +5,7 @@ changes to means have been dealt with.
 """
 
 import itertools
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from vocsense_analysis.leaks.estimate import Estimate
 from vocsense_analysis.leaks.layout import Layout
 from vocsense_analysis.leaks.rises import Rises
 from vocsense_analysis.leaks.rows import Rows
-from vocsense_core.times import END_MS, HOUR_MS, MINUTE_MS, hour_of
+from vocsense_core.times import END_MS, HOUR_MS, MINUTE_MS, MINUTE_S, hour_of
 from vocsense_gateway.alarms import conditions
 from vocsense_gateway.leaks import history, inputs, queries
 from vocsense_gateway.leaks.plan import plan_of
@@ -24,6 +25,7 @@ from vocsense_gateway.store.store import Store
 _JUDGED, _CURSOR = "leaks_judged_ms", "leaks_cursor"
 _GRACE_MS = 5000  # for a minute's last reading to arrive
 _PART_MS = 6 * HOUR_MS  # of an earlier period at a time, so that the newest minute does not wait long
+_LONGEST_TURN_S = 5 * MINUTE_S
 _AFTER_MS = HOUR_MS  # a change also bears on what is found just after it
 
 
@@ -97,10 +99,13 @@ class LeakFinder:
         self._changed: set[int] = set()  # earlier hours that wait to be judged again
         self._period: _Period | None = None  # of such hours
         self._until_ms = 0  # that it must reach
+        self._refused_ms = 0  # the minute in which the settings were last found unusable
 
     def judge(self, now_ms: int) -> bool:
         """The newest minutes, or else a part of an earlier period. Returns whether more waits."""
         end_ms = now_ms - _GRACE_MS - (now_ms - _GRACE_MS) % MINUTE_MS
+        if end_ms == self._refused_ms:
+            return False
         judged_ms = self._store.counter(_JUDGED)
         try:
             if end_ms != judged_ms:
@@ -109,6 +114,7 @@ class LeakFinder:
             elif self._period or self._changed:
                 self._judge_earlier(judged_ms)
         except inputs.Unusable as error:
+            self._refused_ms = end_ms
             self._report(now_ms, str(error))
             return False
         return bool(self._period or self._changed)
@@ -131,12 +137,13 @@ class LeakFinder:
         since_ms = max(judged_ms or min(self._changed, default=recent_ms), min(hour_of(oldest_ms), recent_ms))
         changes = (_first_change(self._rows.get(layout), own) for layout, own in rows.items())
         since_ms = min(since_ms, end_ms - MINUTE_MS, *changes, *near)
-        period = _Period(site, store, since_ms)
-        while period.at_ms < end_ms:
+        period, deadline = _Period(site, store, since_ms), time.monotonic() + _LONGEST_TURN_S
+        # Weeks that were missed take several turns, so that the job is not taken to hang.
+        while period.at_ms < end_ms and (period.at_ms >= recent_ms - _PART_MS or time.monotonic() < deadline):
             period.advance(period.next_stop(end_ms), ready if period.at_ms >= recent_ms else None)
         with store.write():
             period.record()
-            store.set_counter(_JUDGED, end_ms)
+            store.set_counter(_JUDGED, period.at_ms)
             if not (self._period or any(hour_ms < since_ms for hour_ms in self._changed)):
                 store.set_counter(_CURSOR, self._cursor)
         self._rows, self._changed = rows, {hour_ms for hour_ms in self._changed if hour_ms < since_ms}

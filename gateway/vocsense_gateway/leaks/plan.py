@@ -1,12 +1,14 @@
 """A site's equipment and fence, from the files that its settings name."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from vocsense_analysis.leaks.layout import Ring, Spot
 from vocsense_analysis.leaks.listings import read_spots, spots_of_outlines
-from vocsense_analysis.outlines import read_outlines
+from vocsense_analysis.outlines import collection, feature, read_outlines
 from vocsense_core.errors import VocsenseError
 from vocsense_gateway.site import Site
 
@@ -23,6 +25,22 @@ def plan_of(site: Site) -> Plan:
     outlines = _plan_in(site, site.settings.web.outlines, table=False)
     table = _plan_in(site, site.settings.leaks.equipment, table=True)
     return Plan(table.equipment or outlines.equipment, outlines.fences, outlines.problems + table.problems)
+
+
+def outlines_of(site: Site) -> dict[str, Any]:
+    """What maps draw: the outlines, and a table's equipment. `plan_of` tells what is wrong with either."""
+    features, name = [], site.settings.web.outlines
+    with suppress(VocsenseError, OSError):
+        features = read_outlines(site.folder / name)["features"] if name else []
+    drawn = {one["properties"]["name"] for one in features}
+    listed = (
+        one
+        for one in _plan_in(site, site.settings.leaks.equipment, table=True).equipment
+        if one.name not in drawn
+    )
+    return collection(
+        features + [feature("Point", [one.longitude, one.latitude], {"name": one.name}) for one in listed]
+    )
 
 
 def _plan_in(site: Site, name: str, *, table: bool) -> Plan:

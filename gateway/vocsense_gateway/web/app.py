@@ -1,6 +1,5 @@
 """The application: routes, static files, limits, and errors as one sentence."""
 
-from contextlib import suppress
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -12,9 +11,9 @@ from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 from starlette.types import Scope
 
-from vocsense_analysis.outlines import collection, read_outlines
 from vocsense_core import __version__
 from vocsense_core.errors import NotFound, VocsenseError
+from vocsense_gateway.leaks.plan import outlines_of
 from vocsense_gateway.site import Site
 from vocsense_gateway.store.database import StoreUnavailable
 from vocsense_gateway.store.store import Store
@@ -68,10 +67,7 @@ def create_app(site: Site, store: Store, vitals: Vitals = dict) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={VocsenseError: _refused, RequestValidationError: _invalid},
     )
-    outlines = collection([])
-    with suppress(VocsenseError, OSError):  # the gateway must run on, and its leak job tells of the file
-        outlines = read_outlines(site.folder / settings.outlines) if settings.outlines else outlines
-    app.state.context = Context(site, store, vitals, outlines)
+    app.state.context = Context(site, store, vitals, outlines_of(site))
     app.state.throttle = Throttle()
     # `boxes` comes last: a station's name may hold a slash, so its route would take in the longer ones.
     for module in (status, maps, forecasts, incidents, reports, exports, boxes):

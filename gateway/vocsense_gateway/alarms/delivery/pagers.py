@@ -74,7 +74,8 @@ def to_opsgenie(service: Any, message: Message, text: str) -> None:
                 "message": cut(message.subject().replace("<", "‹"), 130),
                 "alias": key,
                 "description": text,
-                "note": message.reason,  # all that is added to an alert that is open already
+                # All that is added to an alert that is open already.
+                "note": f"{message.reason} {message.sentence}".strip(),
                 "priority": f"P{service.priority}"
                 if service.priority != 3
                 else _PRIORITIES[message.priority],

@@ -54,7 +54,7 @@ def _addressed(message: Message, site: Site) -> Message:
 
 def _post(route: Route, site: Site, message: Message, *_: str) -> None:
     message = _addressed(message, site)
-    subject, details = message.subject(), message.body(site.zone)
+    subject, details = message.subject(), message.below_subject(site.zone)
     service = route.service or chat.chat_at(route.url) or "webhook"
     if service == "webhook":
         request(
@@ -105,7 +105,7 @@ def _notify(route: Route, site: Site, message: Message, recipient: str, _topic: 
         (pagers.to_pagerduty if scheme == "pagerduty" else pagers.to_opsgenie)(service, message, details)
         return
     if scheme not in _MAIL:
-        subject, details = chat.inert(subject), chat.inert(details)
+        subject, details = chat.inert(subject), chat.inert(message.below_subject(site.zone))
     if service.overflow_mode == apprise.OverflowMode.UPSTREAM:
         service.overflow_mode = apprise.OverflowMode.TRUNCATE
     urgent = apprise.NotifyType.FAILURE if message.priority == "high" else apprise.NotifyType.WARNING

@@ -166,7 +166,7 @@ class Incident:
             near = (now[b] for b in highest_first if b == box or is_within(box, [b], around.points))
             lent = own if own == peak else next(near, own)
             scope[box] = Mark(min(lent.reading, peak.reading), max(own.level, min(lent.level, peak.level)))
-        return Scope(scope, self.leak.size if self.leak and self.leak.active else None)
+        return Scope(scope, self.leak.size if self.leak else None)
 
 
 def review(incident: Incident, news: Scope, around: Surroundings, now_ms: int) -> list[Event]:

@@ -91,8 +91,16 @@ class Message:
         label = self.priority.upper() if self.page else self.event.capitalize()
         if self.event == "ended" and self.end_measured is False:
             label = "End unknown"
-        text = self.sentence.removesuffix(self.leak.doubt) if self.leak else self.title
-        return " ".join(f"[{self.site}] {label}: {text}".split())  # a header is one line
+        return " ".join(
+            f"[{self.site}] {label}: {self._gist() or self.title}".split()
+        )  # a header is one line
+
+    def below_subject(self, zone: tzinfo) -> str:
+        """The body, where a service shows it in one text with the subject."""
+        return self.body(zone).removeprefix(self._gist()).strip()
+
+    def _gist(self) -> str:
+        return self.sentence.removesuffix(self.leak.doubt).strip() if self.leak else ""
 
     def body(self, zone: tzinfo) -> str:
         """The boxes come last, as a service may cut it short."""

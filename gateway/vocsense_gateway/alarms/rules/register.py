@@ -122,6 +122,7 @@ class Register:
         first = incident and all(leak.start_ms < other.start_ms for other in incident.standing_leaks)
         if not (incident and (leak.withdrawn or first or grouping.may_keep(incident, leak))):
             incident = self._place_leak(leak)
+            incident.cover = replace(incident.cover, leak=None)  # that was of an earlier one, which ended
         incident.leaks.append(replace(leak, incident=incident.id))
         self._touched.add(incident)
         if leak.withdrawn:

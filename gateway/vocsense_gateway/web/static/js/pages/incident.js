@@ -73,8 +73,17 @@ export function incidentPage(id) {
     const named = (name) =>
       isBox(name) ? boxLink(name, { quantity: quantity?.name, span: end - start, end }) : name;
     const { leak } = incident;
-    fill(parts.heading, priorityChip(incident), h("h1", leak ? headline(leak) : titleOf(incident)), actions(incident));
-    fill(parts.doubt, leak && incident.kind === "level" && `${titleOf(incident)}. `, h("span.toned.warning", leak?.doubt));
+    fill(
+      parts.heading,
+      priorityChip(incident),
+      h("h1", leak ? headline(leak) : titleOf(incident)),
+      actions(incident),
+    );
+    fill(
+      parts.doubt,
+      leak && incident.kind === "level" && `${titleOf(incident)}. `,
+      h("span.toned.warning", leak?.doubt),
+    );
     fill(parts.tiles, leak && leakTiles(leak));
     fill(parts.leaks, leakCards(leaks));
     for (const part of [parts.doubt, parts.tiles, parts.leaks]) part.hidden = !part.textContent;
@@ -156,7 +165,11 @@ export function incidentPage(id) {
     seen.hidden = !involved.length || !quantity;
     source.element.hidden = !involved.length;
     await source.show(
-      incident.kind === "level" ? `Source area, and each box's peak in ${incident.unit}` : isLeak ? "Source area" : "Where",
+      incident.kind === "level"
+        ? `Source area, and each box's peak in ${incident.unit}`
+        : isLeak
+          ? "Source area"
+          : "Where",
       boxes.filter(({ away }) => !away),
       peaks,
       isLeak ? await get("source", { incident: id }) : null,

@@ -24,7 +24,7 @@ function measure(label, range, unit, gas) {
 
 function origin({ place, outside }) {
   const [name, probability] = (outside ? ["Outside the fence", place.outside] : place?.equipment[0]) ?? [];
-  const within = place && `Within ${distance(place.radius)}`;
+  const within = place && `Within ${distance(place.radius).replace(" ", "\u00a0")}`;
   return tile({
     label: name && !outside ? "Likeliest equipment" : "Place",
     value: name ?? within,
@@ -40,7 +40,12 @@ function origin({ place, outside }) {
 export const leakTiles = (leak) => [
   origin(leak),
   measure("Rate", leak.rate_kg_h, "kg/h", leak.gas),
-  measure(leak.end_ms == null ? "Mass so far" : leak.end_measured ? "Mass" : "Mass while seen", leak.mass_kg, "kg", leak.gas),
+  measure(
+    leak.end_ms == null ? "Mass so far" : leak.end_measured ? "Mass" : "Mass while seen",
+    leak.mass_kg,
+    "kg",
+    leak.gas,
+  ),
 ];
 
 function chances({ place }) {
@@ -54,7 +59,7 @@ function chances({ place }) {
 /** `leaks` are all of one incident's, the oldest first. */
 export function leakCards(leaks) {
   const leak = leaks.at(-1);
-  const bar = ([, probability]) => h("meter", { value: probability });
+  const bar = ([, probability]) => h("progress", { value: probability });
   return [
     leak?.place &&
       card(
@@ -78,7 +83,9 @@ export function leakCards(leaks) {
           leaks
             .slice(0, -1)
             .toReversed()
-            .map((one) => h("li", h("p", one.sentence, one.mass_kg && ` About ${amount(one.mass_kg.best, "kg")}.`))),
+            .map((one) =>
+              h("li", h("p", one.sentence, one.mass_kg && ` About ${amount(one.mass_kg.best, "kg")}.`)),
+            ),
         ),
       ),
   ];

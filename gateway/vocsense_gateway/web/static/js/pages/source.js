@@ -20,7 +20,9 @@ export class SourceView {
    * A `leak` is newer than the source that was worked out from it.
    */
   async show(title, boxes, labels, source, redraw, leak = null) {
-    const area = leak ? leak.place && { ...leak.place, radius_m: leak.place.radius, boxes: leak.boxes } : source?.area;
+    const area = leak
+      ? leak.place && { ...leak.place, radius_m: leak.place.radius, boxes: leak.boxes }
+      : source?.area;
     const period = source && `${moment(source.start_ms / 1000)} to ${moment(source.end_ms / 1000)}`;
     const [plain, , , , marked] = ramp("heat", 6);
     const markers = boxes
@@ -48,6 +50,9 @@ export class SourceView {
     this.polars.element.hidden = !source;
     if (!source || (!redraw && this.#drawn === source.computed_ms)) return;
     this.#drawn = source.computed_ms;
-    await this.polars.show(source.polars, `${quantityLabel(source.quantity, source.polars[0]?.gas)} above each box's baseline.`);
+    await this.polars.show(
+      source.polars,
+      `${quantityLabel(source.quantity, source.polars[0]?.gas)} above each box's baseline.`,
+    );
   }
 }
