@@ -171,7 +171,7 @@ TEMPLATE = """\
 # damp_limit_ppb = 3000      # a reading above this is never put down to damp air
 # heartbeat_url = ""         # fetched every heartbeat_minutes while alarms work
 # heartbeat_minutes = 1
-# source_quantity = "voc"    # what polar plots and the source area describe
+# source_quantity = "voc"    # whose leaks are looked for, and that polar plots describe
 # wind_from = { box-2 = "mast-1" }   # a box with no wind sensor otherwise takes the nearest one
 
 # ADD A LEVEL: the right one depends on your compounds and your permit. Until then, 5,000 ppb pages.

@@ -48,8 +48,8 @@ def layouts(site: Site, store: Store, at_ms: int) -> list[Layout]:
     found = Layout.apart(boxes, plan.equipment, plan.fences) if len(boxes) <= MOST_BOXES else None
     if found is None or len(found) > MOST_GROUPS:
         raise Unusable(
-            f"No leak is looked for, as {len(boxes):,} boxes report {quantity}, and the most is {MOST_BOXES:,} "
-            f"in {MOST_GROUPS} separate groups: name those to use as `boxes` under [leaks]."
+            f"No leak is looked for, as {len(boxes):,} boxes report {quantity}, and the most is "
+            f"{MOST_BOXES:,} in {MOST_GROUPS} separate groups: name those to use as `boxes` under [leaks]."
         )
     return found
 

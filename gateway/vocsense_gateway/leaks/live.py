@@ -117,7 +117,7 @@ class LeakFinder:
             self._refused_ms = end_ms
             self._report(now_ms, str(error))
             return False
-        return bool(self._period or self._changed)
+        return bool(self._period or self._changed) or self._store.counter(_JUDGED) != end_ms
 
     def _judge_newest(self, judged_ms: int, end_ms: int) -> None:
         site, store = self._site, self._store
