@@ -29,7 +29,8 @@ def plan_of(site: Site) -> Plan:
 
 def outlines_of(site: Site) -> dict[str, Any]:
     """What maps draw: the outlines, and a table's equipment. `plan_of` tells what is wrong with either."""
-    features, name = [], site.settings.web.outlines
+    name = site.settings.web.outlines
+    features: list[dict[str, Any]] = []
     with suppress(VocsenseError, OSError):
         features = read_outlines(site.folder / name)["features"] if name else []
     drawn = {one["properties"]["name"] for one in features}
