@@ -1,7 +1,10 @@
 """Recordings through the emulated registers, the drivers, the outbox, the broker and the gateway."""
 
+import re
+
 import httpx
 import numpy as np
+import pandas as pd
 import pytest
 
 from support import servers
@@ -9,8 +12,9 @@ from vocsense_analysis.tables import TableOptions, read_series
 from vocsense_core.units import conversion
 from vocsense_gateway.alarms import queries as alarms
 from vocsense_gateway.health.status import assess
+from vocsense_gateway.leaks import queries as leaks
 from vocsense_gateway.maps import queries as maps
-from vocsense_gateway.reports.map_view import hour_frame
+from vocsense_gateway.reports.map_view import hour_frame, map_view
 from vocsense_gateway.site import Site
 
 
@@ -79,6 +83,28 @@ def test_madrid_toluene_gives_a_grid_a_forecast_and_an_aggregation_map(vocsense,
             assert np.isfinite(frame.index).sum() == np.isfinite(frame.value).sum() > 20
 
 
+def test_a_real_release_comes_up_named_and_weighed_with_its_plume(data, replayed, tmp_path):
+    source, folder = data / "releases/metec", tmp_path / "metec"
+    folder.mkdir()
+    for name in ("stations.csv", "equipment.csv"):
+        (folder / name).write_bytes((source / name).read_bytes())
+    readings = pd.read_csv(source / "readings.csv.gz")
+    readings[readings["time"].between("2022-05-12T17", "2022-05-12T20")].to_csv(
+        folder / "readings.csv", index=False
+    )
+    truth = pd.read_csv(source / "releases.csv").iloc[-1]
+    site = Site(replayed(folder))
+    assert "recorded methane" in site.settings.name
+    with site.open_store() as store:
+        [leak] = leaks.going_on(store)
+        assert (leak.estimate.equipment[0], leak.gas) == (truth["equipment"], "methane")
+        assert 1 / 3 < leak.estimate.rate.best / truth["rate"] < 3
+        assert [one.id for one in alarms.open_incidents(store)] == [leak.incident]
+        shown = map_view(site, store, "voc", None, leak.start_ms)
+        assert shown.cells.modelled
+        assert shown.leaks[0].drawn
+
+
 def test_the_demo_serves_a_simulated_map_with_a_forecast_and_the_leak(tmp_path):
     port, site = servers.free_port(), tmp_path / "site"
     command = [*servers.VOCSENSE, "demo", "--http-port", port, "--site", site]
@@ -95,6 +121,11 @@ def test_the_demo_serves_a_simulated_map_with_a_forecast_and_the_leak(tmp_path):
             assert layer.forecast_hours
             assert not layer.persistence
             assert "level" in {incident.kind for incident in alarms.open_incidents(store)}
+            # The truth may be any tank at any time of day, and an hour does not always tell tanks apart.
+            told = re.search(r"Tank \d leaks (\d+) kg/h", demo.log.read_text())
+            found = max(leaks.going_on(store), key=lambda leak: leak.estimate.peak).estimate
+            assert found.equipment[0].startswith("Tank")
+            assert 1 / 5 < found.rate.best / float(told[1]) < 5
     assert demo.process.returncode == 0
     assert "Traceback" not in demo.log.read_text()
 

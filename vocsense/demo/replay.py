@@ -27,6 +27,7 @@ _SPECIES = ("toluene", "benzene", "xylene", "ethylbenzene", "styrene", "methane"
 _ELECTRODES = {"no2_we", "no2_ae", "ox_we", "ox_ae"}
 _CLEAN_HS_MV = 90  # only the high-sensitivity PID rests above this
 _WEATHER = ("temperature", "humidity", "pressure", "wind_speed", "wind_direction")
+_BANDS = (2, 3, 5, 10, 20)  # times the usual value
 _USED_RANGE = 0.8  # of a PID's, by a recording's highest value
 
 
@@ -118,6 +119,9 @@ def replay_scene(source: Path, hours: float, options: TableOptions) -> Scene:
     files = {f"{gas}.onnx": model for gas, model in models.items()}
     if (gas := parse_gas(pid.get("gas", ""))) and not is_seen(gas):
         settings["name"] += f" (recorded {gas.name}, made-up PIDs)"
+        # The published bands are for VOC, and would call clean air's methane extreme.
+        usual = max(float(frame["voc"].median()), 1.0)
+        settings["forecast"] = {"bands": {"voc": {"edges": [n * usual for n in _BANDS], "unit": "ppm"}}}
     heights = {_box_name(name): one.height for name, one in places.items() if one.height is not None}
     settings["leaks"] = {"heights": heights}
     if listed := _find(source, "equipment"):

@@ -18,7 +18,7 @@ UNNAMED = "Not identified"
 _NAMED = 0.5  # the probability from which a leak's mass is put down to its likeliest equipment
 _COLUMNS = [
     *("leak", "incident", "start", "end", "end_measured", "origin", "equipment", "probability"),
-    *("latitude", "longitude", "radius", *RATE, *MASS, "quantity", "gas", "boxes", "sentence"),
+    *("latitude", "longitude", "radius", *RATE, *MASS, "quantity", "gas", "boxes", "doubt", "sentence"),
 ]
 
 
@@ -65,6 +65,7 @@ def _row(store: Store, leak: Leak, share: float) -> dict[str, object]:
         "quantity": leak.quantity,
         "gas": leak.gas,
         "boxes": " ".join(estimate.boxes),
+        "doubt": estimate.doubt,
         "sentence": leak.sentence(store.zone, leak.start_ms),
     }
     if estimate.end_s is not None:

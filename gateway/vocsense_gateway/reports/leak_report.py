@@ -94,7 +94,7 @@ def _listed(row: Any, when: Callable[[int], str]) -> dict[str, object]:
         "Incident": "–" if pd.isna(row["incident"]) else int(row["incident"]),
         "From": clock("start"),
         "To": "going on" if pd.isna(row["end"]) else clock("end") + unseen,
-        "Source": source,
+        "Source": f"{source}. {row['doubt']}".strip(),
         "Rate": _interval(row[RATE], "kg/h", row["gas"]),
         "Mass": _interval(row[MASS], "kg", row["gas"]),
     }

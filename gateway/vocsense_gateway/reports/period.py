@@ -115,8 +115,8 @@ class _Writer:
         self._summary(covered_frame, outages, incidents, alarms, leak_facts(leaks, leak_cover))
         for quantity in self._watched:
             self._chart(quantity, hourly[hourly["quantity"] == quantity])
-        self._exceedances(alarms, hourly)
         add_leaks(self._report, leaks, leak_cover, self._when)
+        self._exceedances(alarms, hourly)
         self._unwatched()
         self._incidents(incidents)
         if self._watched and len(self._boxes) <= _MOST_POLAR_BOXES:
