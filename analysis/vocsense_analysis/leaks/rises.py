@@ -21,7 +21,7 @@ _HISTORY_ROWS = HISTORY_S // MINUTE_S
 _FEWEST_ROWS = 6
 _SHARED = 0.15  # the quantile of the boxes: a wide plume lifts most of them
 _FEWEST_SHARING = 3
-_UNEVEN = 1.0  # of a shared rise: fog lifts one box so much more than another
+_UNEVEN = 0.7  # of a shared change: fog lifts one box so much more than another
 _CHANGE_S = 5 * MINUTE_S
 _QUIET = 0.3  # the quantile of a box's changes: plumes may fill the rest
 _LIMIT = 15  # times that change, which is 8 standard deviations of white noise
@@ -32,7 +32,9 @@ _ROUGH_ROWS = 10
 _TAIL = 0.75  # of the row before: less is a puff dying away
 _JUMP = 0.5  # of the limit: a zero moves less in a row
 _STEADY = 8  # times the limit: so large a rise counts without a jump
-_NEED = 4  # of `evidence`
+_MOST_EVIDENCE = 2  # from one passage
+_NEED = 2 * _MOST_EVIDENCE
+_QUIET_S = 6 * HOUR_S
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +57,9 @@ def rises(rows: Rows) -> Rises:
     shared = _shared(rows.value[known])
     own = rows.value[known] - shared[:, None]
     lately = pd.Series(shared).rolling(_span(step_s), 1)
-    limit[known] = np.maximum(_limit(own, step_s), _UNEVEN * (shared - lately.min().to_numpy())[:, None])
+    limit[known] = np.maximum(
+        _limit(own, step_s), _UNEVEN * (lately.max() - lately.min()).to_numpy()[:, None]
+    )
     excess[known] = own - _level(own, limit[known], step_s)
     return Rises(rows, np.where(np.isfinite(limit), excess, np.nan), limit)
 
@@ -71,7 +75,7 @@ def passages(excess: Floats, limit: Floats) -> NDArray[np.bool_]:
 def evidence(excess: Floats, limit: Floats, step_s: int) -> Floats:
     """At each box, over the last half hour: 1 for a passage at twice the limit, and 2 from four times."""
     ratio = np.where(passages(excess, limit), excess / limit, 1)
-    total = np.cumsum(np.minimum(np.log2(ratio) * (step_s / MINUTE_S) ** 0.5, 2), axis=0)
+    total = np.cumsum(np.minimum(np.log2(ratio) * (step_s / MINUTE_S) ** 0.5, _MOST_EVIDENCE), axis=0)
     span = _span(step_s)
     total[span:] -= total[:-span].copy()
     return total.round(6)
@@ -80,6 +84,15 @@ def evidence(excess: Floats, limit: Floats, step_s: int) -> Floats:
 def sustained(excess: Floats, limit: Floats, step_s: int) -> NDArray[np.bool_]:
     """Whether a box's rises up to each row are more than two vehicles give. Times are the first axis."""
     return evidence(excess, limit, step_s) > _NEED
+
+
+def sustained_on_site(found: Rises) -> NDArray[np.bool_]:
+    """As `sustained`, but where nothing has passed any box for hours, all the boxes' evidence adds up."""
+    step_s = found.rows.air.step_s
+    each = evidence(found.excess, found.limit, step_s)
+    before = pd.Series(each.max(axis=1)).shift(_span(step_s))
+    is_quiet = (before.rolling(_QUIET_S // step_s).max() < _MOST_EVIDENCE).to_numpy()[:, None]
+    return np.where(is_quiet & (each > 0), each.sum(axis=1, keepdims=True), each) > _NEED
 
 
 def _span(step_s: int) -> int:

@@ -10,7 +10,7 @@ from vocsense_analysis.leaks.attribution import Attribution, Mask
 from vocsense_analysis.leaks.estimate import Estimate, Range
 from vocsense_analysis.leaks.fit import Fit, fit
 from vocsense_analysis.leaks.layout import Layout
-from vocsense_analysis.leaks.rises import SPAN_S, Rises, passages, sustained
+from vocsense_analysis.leaks.rises import SPAN_S, Rises, passages, sustained, sustained_on_site
 from vocsense_core.times import DAY_S, HOUR_S, MINUTE_S
 
 WINDOW_S = DAY_S  # of a leak's latest rows, which are fitted
@@ -42,21 +42,21 @@ def follow(
     air, leaks = found.rows.air, {leak.leak: leak for leak in known if leak.end_s is None}
     ended = [leak for leak in known if leak.end_s is not None]
     numbers = numbers or itertools.count(max((leak.leak for leak in known), default=0) + 1)
-    rising = _rising(found).any(axis=1)
+    rising = sustained_on_site(found) & passages(found.excess, found.limit)
     for row in range(air.time_s.searchsorted(since_s), len(air.time_s)):
         now_s = int(air.time_s[row]) + air.step_s
         looking = now_s % _LOOK_S < air.step_s or any(_is_due(leak, now_s) for leak in leaks.values())
-        if looking if leaks else rising[row]:
+        if looking if leaks else rising[row].any():
             first_s = min((leak.start_s for leak in leaks.values()), default=now_s) - 2 * SPAN_S
             recent = found[air.time_s.searchsorted(max(first_s, now_s - WINDOW_S)) : row + 1]
-            for estimate in _Look(layout, recent, list(leaks.values()), ended).news(numbers):
+            for estimate in _Look(layout, recent, list(leaks.values()), ended).news(rising[row], numbers):
                 leaks[estimate.leak] = estimate
                 if estimate.end_s is not None:
                     ended.append(leaks.pop(estimate.leak))
                 yield estimate
 
 
-def _rising(found: Rises, times: float = 1) -> Mask:
+def _rising(found: Rises, times: float) -> Mask:
     limit = times * found.limit
     return sustained(found.excess, limit, found.rows.air.step_s) & passages(found.excess, limit)
 
@@ -74,10 +74,14 @@ class _Look:
         self._time_s, self._step_s = found.rows.air.time_s, found.rows.air.step_s
         self._now_s = int(self._time_s[-1]) + self._step_s
 
-    def news(self, numbers: Iterator[int]) -> Iterator[Estimate]:
+    def news(self, rising: Mask, numbers: Iterator[int]) -> Iterator[Estimate]:
+        """`rising` are the boxes whose last row would open a leak, if there were no other."""
         lately = [leak for leak in self._ended if leak.seen_s > self._time_s[0]]
         stray = self._gas.stray(self._leaks + lately)
-        start_s = self._start_of(stray, _BESIDE if self._leaks or lately else 1)
+        if self._leaks or lately:
+            issued_s = max((leak.issued_s for leak in self._leaks), default=self._time_s[-1])
+            rising = _rising(stray, _BESIDE)[self._time_s >= issued_s].any(axis=0)
+        start_s = self._start_of(stray, rising)
         if start_s is not None:
             part = self._fitted(stray, start_s)
             is_leak = part.explained >= _FOLLOWS or _rising(stray, _LARGE)[self._time_s >= start_s].any()
@@ -91,10 +95,8 @@ class _Look:
             if leak.issued_s < self._now_s and (revised := self._revised(leak, start_s is not None)):
                 yield revised
 
-    def _start_of(self, stray: Rises, times_limit: float) -> int | None:
-        """Of rises that amount to a leak, and have gone on since the last estimate."""
-        fresh = self._time_s >= max((leak.issued_s for leak in self._leaks), default=self._time_s[-1])
-        boxes = _rising(stray, times_limit)[fresh].any(axis=0)
+    def _start_of(self, stray: Rises, boxes: Mask) -> int | None:
+        """Of the latest run of these boxes' passages."""
         times = self._time_s[passages(stray.excess, stray.limit)[:, boxes].any(axis=1)]
         return int(times[np.diff(times, prepend=-np.inf) > SPAN_S][-1]) if len(times) else None
 
