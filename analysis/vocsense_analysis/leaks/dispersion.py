@@ -109,7 +109,7 @@ def dilution(
     along = paths.bearing[:, near] + share * turned(np.diff(paths.bearing))[:, near]
     width = between(paths.width) * spread
     across = crosswind(turned(bearing - turn - along), width) / metres
-    found = UG_S * across * vertical(between(paths.depth), source_height, box_height) / between(paths.speed)
+    found = UG_S * across * vertical(between(paths.depth) * deepening(spread, metres), source_height, box_height) / between(paths.speed)
     return np.where(np.isnan(paths.bearing[:, :1]), np.nan, np.nan_to_num(found))
 
 
@@ -130,6 +130,15 @@ def vertical(depth: Floats, source_height: ArrayLike, box_height: ArrayLike) -> 
     depth = np.hypot(depth, _WAKE * source)
     both = np.exp(-0.5 * ((box - source) / depth) ** 2) + np.exp(-0.5 * ((box + source) / depth) ** 2)
     return both / (depth * (2 * np.pi) ** 0.5)
+
+
+def deepening(spread: float, metres: Floats) -> Floats:
+    """Far from its source, a plume that is wider than the model's is in less stable air, and so deeper."""
+    return spread ** _far(metres) ** 2
+
+
+def _far(metres: Floats) -> Floats:
+    return metres / (metres + _NEUTRAL_M)
 
 
 def polar(offsets: Floats) -> tuple[Floats, Floats]:
@@ -182,7 +191,7 @@ def _spreads(stability: Floats) -> tuple[Floats, Floats]:
     """σy in radians and σz in metres, between the classes on either side."""
     across = np.outer(_ACROSS, (1 + 1e-4 * DISTANCES) ** -0.5)
     up = np.array([a * DISTANCES * (1 + b * DISTANCES) ** c for a, b, c in _UP])
-    shares, far = _shares(stability, range(len(_UP))), DISTANCES / (DISTANCES + _NEUTRAL_M)
+    shares, far = _shares(stability, range(len(_UP))), _far(DISTANCES)
     logs = np.log([across, up])
     sideways, upward = np.exp(far * (shares @ logs) + (1 - far) * logs[:, None, _NEUTRAL])
     return sideways, upward

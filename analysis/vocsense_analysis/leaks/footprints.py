@@ -75,7 +75,8 @@ def _sums(paths: Paths, usual_depth: Floats, roots: Floats, weights: Floats) -> 
     off_axis = dispersion.turned(_BEARINGS - np.nan_to_num(paths.bearing).astype(np.float32)[..., None])
     sums = np.empty((2, roots.shape[1], len(DISTANCES), len(SPREADS), len(_BEARINGS)), np.float32)
     for at, spread in enumerate(SPREADS.tolist()):
-        model = (dispersion.crosswind(off_axis, width * spread) * thinning).reshape(len(roots), -1)
+        thinned = thinning / dispersion.deepening(spread, DISTANCES).astype(np.float32)[:, None]
+        model = (dispersion.crosswind(off_axis, width * spread) * thinned).reshape(len(roots), -1)
         for part, left, right in ((0, roots, np.sqrt(model)), (1, weights, model)):
             sums[part, :, :, at] = (left.T.astype(np.float32) @ right).reshape(sums[0, :, :, 0].shape)
     return sums
