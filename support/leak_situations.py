@@ -19,11 +19,11 @@ _PPB = 1e9 / 3600 / 2.33  # times m³/s, in 1 kg/h of isobutylene
 class Ring:
     """It starts with an hour of clean air. The plume is a plain Gaussian, with no travel time."""
 
-    def __init__(self, site, boxes=10, radius_m=250):
+    def __init__(self, site, boxes=10, radius_m=250, period_s=60):
         angles = np.arange(boxes) * 2 * np.pi / boxes
         self.site, self.points = site, radius_m * np.c_[np.sin(angles), np.cos(angles)]
         self.boxes = [
-            site.box(f"b{i}", *point, quantities=WITH_HUMIDITY, period_s=60)
+            site.box(f"b{i}", *point, quantities=WITH_HUMIDITY, period_s=period_s)
             for i, point in enumerate(self.points)
         ]
         self.mast = site.box("mast", quantities=WIND, period_s=60)
@@ -46,8 +46,9 @@ class Ring:
             wind = {"wind_speed": _SPEED, "wind_direction": direction[rows]}
             self.unsent.append((self.mast, self.mast.readings(site.now, wind)))
             for i, box in enumerate(self.boxes):
-                air = {"voc": voc[rows, i], "humidity": humidity[rows]}
-                self.unsent.append((box, box.readings(site.now, air, {"voc": flags[rows, i]})))
+                each = box.layout.period_ms // MINUTE
+                air = {"voc": voc[rows, i].reshape(-1, each).mean(axis=1), "humidity": humidity[rows][::each]}
+                self.unsent.append((box, box.readings(site.now, air, {"voc": flags[rows, i][::each]})))
             site.wait(len(direction[rows]), tick=False)
             self.send(held)
 
@@ -143,6 +144,14 @@ def _late_minutes(site, minutes):
     incident = _found(site)
     assert incident.start_ms < site.now - 0.8 * max(minutes, 30) * MINUTE
     assert site.eventually(lambda: _opened(site)) == [incident.id]
+
+
+@pages("A leak at boxes that take a reading every 5 minutes")
+def _long_readings(site):
+    ring = Ring(site, period_s=300)
+    ring.blow(120)
+    ring.blow(60, {TANK: SMALL}, step=30)
+    assert _found(site).leak.place and site.eventually(site.pages)
 
 
 @stays_quiet("An acknowledged leak goes on for two hours, and then stops")

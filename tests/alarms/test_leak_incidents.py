@@ -128,6 +128,13 @@ def test_an_answer_to_its_level_alarm_covers_the_leak_that_is_then_found(site):
         tank.issue(rate=9)
 
 
+def test_a_rise_with_no_rate_pages_once_when_it_passes_a_level(site):
+    tank = Source(site)
+    tank.issue(rate=0)
+    tank.issue(rate=0, peak=900, air={"a": 900})
+    assert site.events() == ["opened", "promoted"]
+
+
 def test_a_level_alarm_across_the_site_joins_an_acknowledged_leak(site):
     site.acknowledge(Source(site).issue())
     with site.paging("far"):

@@ -30,6 +30,8 @@ from vocsense_edge.config import load_config
 from vocsense_edge.folder import BoxFolder
 from vocsense_edge.simulation import SimulatedBox
 from vocsense_gateway.alarms import queries
+from vocsense_gateway.leaks import sources
+from vocsense_gateway.leaks.queries import searched_from
 from vocsense_gateway.runtime.daemon import Gateway
 from vocsense_gateway.site import Site
 from vocsense_gateway.store import tables
@@ -139,6 +141,14 @@ def test_its_gateway_carries_on(released):
     with store.read() as connection:
         newest = text("SELECT model, origin FROM forecasts WHERE quantity = 'pm25' ORDER BY origin DESC")
         assert connection.execute(newest).first() == ("5d9d2ebf5485", clock.now_ms // HOUR - 1)
+
+
+def test_its_incident_keeps_its_source_area_and_its_past_is_known_not_to_have_been_searched(released):
+    site, store, now_ms = released.site, released.store, released.clock.now_ms
+    before = sources.source(store, 3)
+    sources.refresh(site, store, now_ms + HOUR)
+    assert before.area and sources.source(store, 3) == before
+    assert now_ms - HOUR < searched_from(store) <= now_ms + HOUR
 
 
 def test_an_hour_that_it_averaged_with_an_impossible_value_is_worked_out_again(tmp_path):

@@ -8,7 +8,7 @@ from vocsense_gateway.alarms.rules.leaks import Leak
 from vocsense_gateway.store import tables
 from vocsense_gateway.store.store import Store
 
-__all__ = ["Leak", "during", "going_on", "has_had_leak", "keep", "numbered"]
+__all__ = ["Leak", "during", "going_on", "has_had_leak", "keep", "numbered", "searched_from"]
 
 _leak = tables.leaks.c
 
@@ -22,6 +22,11 @@ def during(store: Store, start_ms: int, end_ms: int) -> list[Leak]:
 def going_on(store: Store) -> list[Leak]:
     with store.read() as connection:
         return find_leaks(connection, _leak.end_ms.is_(None))
+
+
+def searched_from(store: Store) -> int:
+    """Readings from before this time were stored by a release that did not look for leaks."""
+    return store.counter("leaks_first_ms")
 
 
 def numbered(store: Store, number: int) -> Leak:

@@ -211,6 +211,10 @@ def review_leak(incident: Incident, around: Surroundings, now_ms: int) -> list[E
         return []
     if leak.active and incident.counts(leak):
         size, covered = leak.size, (incident.cover | incident.shelf).leak
+        # Without rates there are only readings to go by, and its level alarms page for those.
+        by_levels = any(a.active and incident.counts(a) and leak.explains(a) for a in incident.alarms)
+        if covered and by_levels and not (size.rate and covered.rate):
+            _take_as_covered(incident, covered := size)
         event = None
         if covered is None and (incident.told_end or not any(map(leak.explains, incident.alarms))):
             event = Event("reopened", True, True)

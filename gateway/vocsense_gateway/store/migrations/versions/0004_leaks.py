@@ -37,6 +37,9 @@ def upgrade() -> None:
     op.add_column("incidents", sa.Column("updated_ms", sa.BigInteger, nullable=False, server_default="0"))
     op.execute("UPDATE incidents SET reached_priority = priority")
     op.execute("INSERT INTO counters SELECT 'leaks_cursor', value FROM counters WHERE name = 'revision'")
+    op.execute(
+        "INSERT INTO counters SELECT 'leaks_first_ms', coalesce(max(hour_ms) + 3600000, 0) FROM minutes"
+    )
     op.create_table(
         "inlets",
         sa.Column("box", sa.Text, primary_key=True),
