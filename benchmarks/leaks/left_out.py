@@ -67,14 +67,14 @@ def figures(data: Path) -> Iterator[Figure]:
         idw, value, lower, upper = np.transpose(maps, (1, 2, 0))
         yield from scores(name, value, least)
         measured = methane.to_numpy()
-        plume = (np.fmax(measured, value) > baseline.to_numpy() + _ABOVE_PPM) & np.isfinite(measured + value)
+        plume = (np.fmax(measured, value) > baseline.to_numpy() + _ABOVE_PPM) & np.isfinite(measured + lower)
         held = (lower <= measured) & (measured <= upper)
-        yield Figure(f"  {name}: plume minutes in the 90 % interval, %", 100 * held[plume].mean())
+        yield Figure(f"  {name}: modelled plume minutes in the 90 % interval, %", 100 * held[plume].mean())
     yield from scores("Inverse distance weights", idw)
 
 
 def _maps_at(box, layout, table):
-    """For each minute: inverse distance weights, then the Now map's value and its bounds."""
+    """For each minute: inverse distance weights, then the Now map's value, and its bounds where it is modelled."""
     time_s = table.index.to_numpy()
     wind = (table[name][layout.names] for name in ("wind_speed", "wind_direction"))
     ug_m3 = ug_m3_per_unit("methane", "ppm", hpa=table["pressure"].median(axis=1))
@@ -84,7 +84,7 @@ def _maps_at(box, layout, table):
     hourly = pd.DataFrame(values).groupby(time_s // 3600).mean().to_numpy()
     recipe = choose(layout.points, hourly, method="idw")
     usual = draw(recipe, cell, layout.points, values)
-    maps = np.array([usual.value, usual.value, *usual.bounds()])[..., 0]
+    maps = np.array([usual.value, usual.value, *np.full((2, *usual.value.shape), np.nan)])[..., 0]
     issued, latest = list(tracking.follow(layout, found)), {}
     firsts = np.searchsorted(time_s + 60, [one.issued_s for one in issued])
     for estimate, (first, end) in zip(issued, pairwise([*firsts, len(time_s)]), strict=True):

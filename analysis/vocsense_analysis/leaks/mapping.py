@@ -30,8 +30,8 @@ _AROUND = 1.0  # times a site's size: so far beyond its fence, its plumes are dr
 _WHOLE = 5.0  # a grid of up to so many times a site's size is drawn finely all over
 _LEAST_SIZE_M = 100.0
 _NEAR_BOX = 1 / 6  # of the spacing
-# A plume's 90 % interval: its axis may be so many degrees off, and its strength so many times.
-_ASTRAY, _FACTOR = 15.0, 2.5
+# A plume's 90 % interval: from so many times narrower and weaker to as many times wider and stronger.
+_DOUBT = 4.0  # which held nine minutes in ten at boxes that were left out of real releases
 
 
 class Measured(NamedTuple):
@@ -84,15 +84,18 @@ class Leaking:
     def size_m(self) -> float:
         return max(float(np.ptp(self.layout.fence, axis=0).max()), _LEAST_SIZE_M)
 
-    def plumes(self, points: Floats, heights: Floats | float, astray: float = 0.0) -> Floats:
-        """In the quantity's unit. Rows down, and across `points` on the layout's projection."""
+    def plumes(self, points: Floats, heights: Floats | float, wider: float = 1.0) -> Floats:
+        """In the quantity's unit. Rows down, and across `points` on the layout's projection.
+
+        A `wider` plume is as strong on its axis.
+        """
         rows = self.found.rows
         total = np.zeros((len(rows.ug_m3), len(points)))
         for leak, active in zip(self.leaks, self.active, strict=True):
             if leak.plume:
-                plume, at = replace(leak.plume, turn=leak.plume.turn + astray), np.flatnonzero(active)
+                plume, at = replace(leak.plume, spread=leak.plume.spread * wider), np.flatnonzero(active)
                 total[at] += predicted(rows.air[at], plume, self.layout.projection, points, heights)
-        return total / rows.ug_m3[:, None]
+        return wider * total / rows.ug_m3[:, None]
 
     def rises(self, values: Floats) -> Floats:
         """The leaks' part of `values`: all the rise of a box that has seen one, or lies in its plume."""
@@ -167,8 +170,7 @@ def _plume_layers(site: Leaking, grid: Grid) -> Floats:
     """The value and its 90 % bounds: (3, periods, cells)."""
     points = _moved(grid.centres, grid.projection, site.layout.projection)
     height = float(np.median(site.layout.heights))
-    turned = np.array([site.means(site.plumes(points, height, turn)) for turn in (0, -_ASTRAY, _ASTRAY)])
-    layers = np.nan_to_num([turned[0], turned.min(axis=0) / _FACTOR, turned.max(axis=0) * _FACTOR])
+    layers = np.nan_to_num([n * site.means(site.plumes(points, height, n)) for n in (1, 1 / _DOUBT, _DOUBT)])
     low, high = site.bounds_on(grid.projection)
     within = ((grid.centres >= low) & (grid.centres <= high)).all(axis=1)
     within[[cell for cell in grid.cell_of(np.array([(low + high) / 2])) if cell >= 0]] = True
