@@ -74,7 +74,7 @@ def figures(data: Path) -> Iterator[Figure]:
 
 
 def _maps_at(box, layout, table):
-    """For each minute: inverse distance weights, then the Now map's value, and its bounds where it is modelled."""
+    """For each minute: inverse distance weights; the Now map's value; its bounds, where it is modelled."""
     time_s = table.index.to_numpy()
     wind = (table[name][layout.names] for name in ("wind_speed", "wind_direction"))
     ug_m3 = ug_m3_per_unit("methane", "ppm", hpa=table["pressure"].median(axis=1))

@@ -31,6 +31,7 @@ def plant(tmp_path_factory):
         record(plant, 2, (MARKUP, 0.3), leak=4, start_s=seconds(1.2), end_s=seconds(1.7))
         record(plant, leak=5, start_s=seconds(1.3), **UNPLACED)
         record(plant, leak=6, start_s=seconds(-2), end_s=seconds(-1))
+        record(plant, leak=7, start_s=seconds(1.4), end_s=seconds(1.5), rate=None, plume=None)  # part of 2
         yield plant
 
 

@@ -1,6 +1,5 @@
 """A scene from recordings: the last hours are played into the emulators, and the rest is history."""
 
-import json
 import math
 import re
 from pathlib import Path
@@ -13,7 +12,6 @@ from vocsense.demo.scene import DEVICE_OF, DemoBox, Scene, box_config, table_of
 from vocsense.demo.tank_terminal import PROJECTION
 from vocsense_analysis.leaks.layout import Spot
 from vocsense_analysis.leaks.listings import read_spots
-from vocsense_analysis.outlines import collection, feature
 from vocsense_analysis.tables import Table, TableOptions, read_series
 from vocsense_core.commands import note
 from vocsense_core.errors import VocsenseError
@@ -125,11 +123,8 @@ def replay_scene(source: Path, hours: float, options: TableOptions) -> Scene:
     heights = {_box_name(name): one.height for name, one in places.items() if one.height is not None}
     settings["leaks"] = {"heights": heights}
     if listed := _find(source, "equipment"):
-        files |= {
-            listed.name: listed.read_bytes(),
-            "site.geojson": _outlines(read_spots(listed, "equipment")),
-        }
-        settings |= {"web": {"outlines": "site.geojson"}}
+        read_spots(listed, "equipment")  # the gateway would run on without a table that it cannot read
+        files[listed.name] = listed.read_bytes()
         settings["leaks"]["equipment"] = listed.name
     return Scene(
         settings, boxes, start_s, min(start_s + HOUR_S * hours, last_s), history, forecast, False, files
@@ -192,11 +187,6 @@ def _play_unseen(air: pd.DataFrame, unit: str, gas: Gas, pid: dict[str, Any]) ->
     factor = 1000 * air["voc"].max() / (_USED_RANGE * MODELS[pid["model"]].range_ppb)
     pid["response_factor"] = float(max(math.ceil(factor), 1))
     return ppm
-
-
-def _outlines(equipment: list[Spot]) -> bytes:
-    points = [feature("Point", [one.longitude, one.latitude], {"name": one.name}) for one in equipment]
-    return json.dumps(collection(points)).encode()
 
 
 def _places(source: Path, stations: list[str], options: TableOptions) -> dict[str, Spot]:
