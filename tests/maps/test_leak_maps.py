@@ -48,9 +48,7 @@ def test_the_map_is_the_background_plus_the_plume(tmp_path, half_m, rate, hour_m
 def test_an_hour_has_the_plume_for_as_long_as_it_had_the_leak(tmp_path):
     with site_of(tmp_path) as plant:
         record(plant, 30)
-        record(
-            plant, leak=2, end_s=LEAK_FROM // 1000 + 600, rate=None, plume=None
-        )  # part of the first
+        record(plant, leak=2, end_s=LEAK_FROM // 1000 + 600, rate=None, plume=None)  # part of the first
         whole = at(shown(plant, LEAK_FROM).cells, 150, 0) - CLEAN
         record(plant, 30, end_s=LEAK_FROM // 1000 + 1800)
         assert at(shown(plant, LEAK_FROM).cells, 150, 0) - CLEAN == pytest.approx(whole / 2, rel=0.15)

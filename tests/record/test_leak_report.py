@@ -11,6 +11,7 @@ from support.fake_box import HOUR, MINUTE
 from tests.maps.leaking import FIRST, LEAK_FROM, UNPLACED, air, record, site_of
 from tests.web.plant import MARKUP, NOW, degrees
 from vocsense_core.times import iso
+from vocsense_gateway.leaks import queries
 from vocsense_gateway.reports.leak_cover import ANYWHERE, cover
 from vocsense_gateway.reports.leak_masses import by_equipment, leak_table
 from vocsense_gateway.reports.period import period_report
@@ -109,3 +110,14 @@ def test_a_site_with_no_equipment_list_is_covered_as_a_whole(plant):
     shares = cover(plant.site, plant.store, START, NOW).shares.loc[ANYWHERE]
     assert 0 < shares["Covered"] < 1
     assert shares["Covered"] + shares["No box downwind"] == pytest.approx(1)
+
+
+def test_time_from_before_an_upgrade_is_not_called_covered(plant, monkeypatch):
+    monkeypatch.setattr(queries, "searched_from", lambda store: END - HOUR // 2)
+    shares = cover(plant.site, plant.store, START, END).shares.loc[ANYWHERE]
+    assert shares["Not searched"] == 0.75
+    assert shares.sum() == pytest.approx(1)
+    assert 0 < shares["Covered"] < 0.25
+    page = period_report(plant.site, plant.store, FIRST, START).html()
+    assert "were not searched for" in page
+    assert "100 % of the time" in page

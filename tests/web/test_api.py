@@ -139,8 +139,8 @@ def test_the_map_runs_from_the_past_into_the_forecast(get):
 def test_exported_cells_lie_where_the_boxes_are(get):
     box = by_name(get("map", quantity="voc")["boxes"])["east"]
     cells = get("export/map.geojson", quantity="voc")
-    highest = max(cells["features"], key=lambda cell: cell["properties"]["value"])
-    ring = np.array(highest["geometry"]["coordinates"][0])
+    own = min(cells["features"], key=lambda cell: abs(cell["properties"]["value"] - box["value"]))
+    ring = np.array(own["geometry"]["coordinates"][0])
     place = [box["longitude"], box["latitude"]]
     assert (ring.min(axis=0) <= place).all()
     assert (ring.max(axis=0) >= place).all()

@@ -22,8 +22,7 @@ from vocsense_hardware.zero_drift import zero_since_first
 from vocsense_training.calibration.colocation import train_colocation
 
 _HISTORY_HOURS = 21 * 24
-_LEAK_LEAD_S = HOUR_S
-_CLEAN_S = 30 * 60  # of readings before the leak, for the baselines
+_CLEAN_S = 20 * 60  # of readings before the leak, for the baselines
 _MAST = "north-gate"
 _FAULTY = "south-west"  # its particle counter has come loose
 _WIND = (SPEED, DIRECTION)
@@ -41,10 +40,10 @@ _SETTINGS = {
 
 
 def simulated_scene(now_s: float, hours: float | None) -> Scene:
-    """The boxes run for the last `hours`, or else from before now for ever. The leak is in the last hour."""
-    start_s = int((now_s - (_LEAK_LEAD_S + _CLEAN_S if hours is None else HOUR_S * hours)) // HOUR_S * HOUR_S)
+    """The boxes run for the last `hours`, or else from before now for ever. A leak is in their last two hours."""
+    start_s = int((now_s - HOUR_S * (hours or 1)) // HOUR_S * HOUR_S)
     end_s = np.inf if hours is None else start_s + HOUR_S * hours
-    leak_s = max(min(now_s, end_s) - _LEAK_LEAD_S, start_s + _CLEAN_S)
+    leak_s = start_s + _CLEAN_S + (0 if hours is None else HOUR_S * max(hours - 2, 0))
     terminal = Terminal(leak_s)
     if leak_s < end_s:
         note(

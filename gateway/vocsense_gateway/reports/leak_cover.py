@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -14,12 +14,13 @@ from vocsense_analysis.leaks.layout import Layout
 from vocsense_analysis.leaks.rises import Rises
 from vocsense_analysis.projection import Floats
 from vocsense_core.times import DAY_MS, MINUTE_MS
-from vocsense_gateway.leaks import inputs
+from vocsense_gateway.leaks import inputs, queries
 from vocsense_gateway.leaks.plan import plan_of
 from vocsense_gateway.site import Site
 from vocsense_gateway.store.store import Store
 
 ANYWHERE = "Anywhere on the site"
+NOT_SEARCHED = "Not searched"
 REASONS = ["No readings", "No wind", "Calm", "No box downwind"]
 _MOST_BOX_DAYS = 1500  # beyond this, days are sampled
 _MOST_PLUMES = 40_000_000  # minutes × boxes × spots; beyond this, so are minutes
@@ -28,7 +29,7 @@ _SPOTS_ACROSS = 6
 
 @dataclass(frozen=True)
 class Cover:
-    shares: pd.DataFrame  # of the time, for each equipment: `REASONS`, and Covered
+    shares: pd.DataFrame  # of the time, for each equipment: `REASONS`, Covered, and first any not searched
     smallest: pd.Series  # kg/h: what would be seen in half of the covered minutes
     days: int
     sampled_days: int
@@ -37,10 +38,17 @@ class Cover:
 
 def cover(site: Site, store: Store, start_ms: int, end_ms: int, boxes: Collection[str] = ()) -> Cover:
     """With `boxes`, of the sites that they stand on."""
+    first_ms = min(max(queries.searched_from(store), start_ms), end_ms)
     try:
-        return _cover(site, store, start_ms, end_ms, boxes)
+        found = _cover(site, store, first_ms, end_ms, boxes)
     except inputs.Unusable as error:
         return Cover(pd.DataFrame({"Covered": [0.0]}), pd.Series(), 0, 0, str(error))
+    if first_ms == start_ms:
+        return found
+    unsearched = (first_ms - start_ms) / (end_ms - start_ms)
+    shares = found.shares * (1 - unsearched)
+    shares.insert(0, NOT_SEARCHED, unsearched)
+    return replace(found, shares=shares)
 
 
 def _cover(site: Site, store: Store, start_ms: int, end_ms: int, boxes: Collection[str]) -> Cover:

@@ -8,7 +8,7 @@ import pandas as pd
 from vocsense_analysis.leaks.dispersion import CALM
 from vocsense_analysis.leaks.estimate import rounded
 from vocsense_analysis.report import Report
-from vocsense_gateway.reports.leak_cover import REASONS, Cover
+from vocsense_gateway.reports.leak_cover import NOT_SEARCHED, Cover
 from vocsense_gateway.reports.leak_masses import MASS, RATE, by_equipment
 
 _MOST_ROWS = 5000
@@ -36,6 +36,8 @@ def leak_facts(table: pd.DataFrame, cover: Cover) -> dict[str, str]:
 
 def add_leaks(report: Report, table: pd.DataFrame, cover: Cover, when: Callable[[int], str]) -> None:
     report.heading("Leaks")
+    if NOT_SEARCHED in cover.shares:
+        report.warning("Leaks were not searched for in readings that an earlier release of vocsense stored.")
     if table.empty:
         report.text("No leak is on record.")
     else:
@@ -73,7 +75,7 @@ def add_leaks(report: Report, table: pd.DataFrame, cover: Cover, when: Callable[
     )
     if cover.sampled_days < cover.days:
         report.text(f"This is from {cover.sampled_days} of the {cover.days} days, spread evenly.")
-    shares = (100 * cover.shares[[*REASONS, "Covered"]]).round(1)
+    shares = (100 * cover.shares).round(1)
     shares["Smallest leak (kg/h)"] = cover.smallest.map(lambda rate: float(f"{rate:.2g}"))
     report.table(shares.rename_axis("Equipment"))
 
