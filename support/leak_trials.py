@@ -47,6 +47,12 @@ def outcome(site, leak, found):
     return Outcome(metres, main.place.radius, held, main.is_outside, ratio, rate_held)
 
 
+def are_told_apart(leaks, found, within_m=150):
+    """Whether each true leak is the nearest to an estimate that lies close to it."""
+    metres = [[leak.metres_from(one.place) for leak in leaks] for one in found if one.place]
+    return len({np.argmin(each) for each in metres if min(each) < within_m}) == len(leaks)
+
+
 def drift(seed, regional_ppb=30, pids=True):
     """The day on which box 0 is first named (None if never), and the other boxes named on any day."""
     means, places, direction = plumes.weeks(seed, regional_ppb=regional_ppb)

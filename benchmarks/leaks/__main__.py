@@ -1,39 +1,34 @@
-"""Seeds under 3000 served for development and the tests. Figures come from 3000 on."""
+"""Leaks, on real releases and simulated sites. Seeds under 3000 served for development and the tests."""
 
 import sys
+from pathlib import Path
 
 import click
-import numpy as np
 
-from support import leak_trials
+from benchmarks.leaks import left_out, live, recordings, sites
 
-_DRIFT_CASES = (("steady zeros", 30, False), ("PIDs", 30, True), ("PIDs", 300, True))
+_PARTS = {
+    "releases": lambda data, _: recordings.releases(data),
+    "month": lambda data, _: recordings.pid_month(data),
+    "map": lambda data, _: left_out.figures(data),
+    "live": lambda *_: live.figures(),
+    "sites": sites.placing,
+    "hard": sites.hard_cases,
+}
 
 
 @click.command()
-@click.option("--sites", default=20, show_default=True)
+@click.argument("parts", nargs=-1, type=click.Choice(_PARTS))
+@click.option("--data", envvar="VOCSENSE_DATA", required=True, type=click.Path(exists=True, path_type=Path))
+@click.option("--sites", "count", default=20, show_default=True)
 @click.option("--first-seed", default=3000, show_default=True)
-def main(sites, first_seed):
-    seeds, missed = range(first_seed, first_seed + sites), []
-
-    def show(text, met=True):
-        print(text + ("" if met else "   MISSED"), flush=True)
-        missed.append(not met)
-
-    print(f"All simulated: {sites} sites of 1 km with 12 boxes, seeds {seeds[0]} to {seeds[-1]}.")
-    for case, regional_ppb, pids in _DRIFT_CASES:
-        days, blamed = zip(*(leak_trials.drift(seed, regional_ppb, pids) for seed in seeds), strict=True)
-        days = [day for day in days if day]
-        show(
-            f"A 30 % loss of sensitivity, {case} in {regional_ppb} ppb: found within 14 days at "
-            f"{len(days)} of {sites}" + (f", median {np.median(days):.0f} days" if days else ""),
-            len(days) >= 0.9 * sites,
-        )
-        beside, others = sum(1 in boxes for boxes in blamed), sum(len(boxes - {1}) for boxes in blamed)
-        show(f"  The box beside a real source: blamed at {beside} of {sites}", not beside)
-        show(f"  Other sound boxes: {others} of {10 * sites} blamed on any day")
-
-    sys.exit(any(missed))
+def main(parts, data, count, first_seed):
+    met = True
+    for name in parts or _PARTS:
+        for figure in _PARTS[name](data.resolve(), range(first_seed, first_seed + count)):
+            print(figure, flush=True)
+            met &= figure.met
+    sys.exit(not met)
 
 
 main()

@@ -19,6 +19,8 @@ _MOST = 10  # times what the wider plume gives: a larger rise is not
 _FAINT = 0.2  # of what the plume gives: a smaller rise is no sign that the leak goes on
 _SIGHTING = 1.5  # of `evidence`, which noise does not reach
 _CLEARLY = 3  # times the detection limit
+_FEW_PASSAGES = 20  # are added to those seen, so that a handful is no large share
+_LEAST_S = 600
 _SECTOR = 20  # degrees on each side of a bearing
 
 
@@ -44,9 +46,11 @@ class Attribution:
 
     def own(self, leak: Estimate, leaks: Sequence[Estimate]) -> Rises:
         """The rises, less those that are more likely another leak's."""
-        others = (other for other in leaks if other.leak != leak.leak)
-        theirs = [self._reach(other) & (self._wide(other) > self._wide(leak) / 2) for other in others]
-        return self._without(np.any(theirs, axis=0))
+        theirs = np.zeros(self._found.excess.shape, bool)
+        for other in (other for other in leaks if other.leak != leak.leak):
+            theirs |= self._reach(other) & (self._wide(other) > self._wide(leak) / 2)
+            theirs |= self._found.above & ~self._reach(leak) & np.isin(self._layout.names, other.boxes)
+        return self._without(theirs)
 
     def sightings(self, leak: Estimate, own: Rises) -> Mask:
         usual = self.modelled(leak.plume) if leak.plume else leak.peak / 4
@@ -69,18 +73,36 @@ class Attribution:
             working & air.is_moving & (np.abs(dispersion.turned(air.wind.direction - leak.bearing)) < _SECTOR)
         )
 
-    def growth(self, plume: Plume, own: Rises) -> float:
-        """What boxes in the plume saw in the last half hour, over what it gives; 1 if too few were."""
-        air, modelled = self._air, self.modelled(plume)
-        lately = self._since(air.time_s[-1] - SPAN_S) & air.is_moving[:, None] & np.isfinite(own.excess)
-        within = lately & (modelled > own.limit) & (modelled > _FAINT * modelled.max(axis=0))
-        enough = within.any(axis=1).sum() * air.step_s >= SPAN_S / 3
-        return float(own.excess[within].sum() / modelled[within].sum()) if enough else 1.0
+    def shares(self, leak: Estimate, own: Rises) -> tuple[float, float]:
+        """What boxes in the plume saw over what it gives, before the last half hour and in it.
+
+        NaN where they were in it for under ten minutes.
+        """
+        air, modelled = self._air, self.modelled(leak.plume, leak.start_s)
+        within = air.is_moving[:, None] & np.isfinite(own.excess) & (modelled > own.limit)
+        within &= modelled > _FAINT * np.quantile(modelled, 0.95, axis=0)
+        lately = self._since(air.time_s[-1] - SPAN_S)
+        before, after = (
+            float(own.excess[rows].sum() / modelled[rows].sum())
+            if rows.any(axis=1).sum() * air.step_s >= _LEAST_S
+            else np.nan
+            for rows in (within & ~lately, within & lately)
+        )
+        return before, after
 
     def misfit(self, modelled: Floats) -> float:
+        """On logarithms, so that a small leak counts beside a large one."""
         found = self._found
-        roots = np.sqrt(np.maximum(np.array([found.excess, modelled]) - found.limit / 2, 0))
-        return float(np.nansum((roots[0] - roots[1])[self._air.is_moving] ** 2))
+        logs = np.log1p(np.maximum([found.excess, modelled], 0) / found.limit / 2)
+        return float(np.nansum((logs[0] - logs[1])[self._air.is_moving] ** 2))
+
+    def unexplained(self, leaks: Sequence[Estimate]) -> float:
+        """The share of the passages that are well above what these leaks give."""
+        found = self._found
+        gas = sum(np.maximum(self.modelled(leak.plume, leak.start_s), self._wide(leak)) for leak in leaks)
+        counted = self._since(min(leak.start_s for leak in leaks)) & self._air.is_moving[:, None]
+        every, rest = (passages(excess, 2 * found.limit) for excess in (found.excess, found.excess - 3 * gas))
+        return float((rest & counted).sum() / ((every & counted).sum() + _FEW_PASSAGES))
 
     def _wide(self, leak: Estimate) -> Floats:
         return self.modelled(

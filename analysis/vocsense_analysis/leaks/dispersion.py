@@ -109,7 +109,12 @@ def dilution(
     along = paths.bearing[:, near] + share * turned(np.diff(paths.bearing))[:, near]
     width = between(paths.width) * spread
     across = crosswind(turned(bearing - turn - along), width) / metres
-    found = UG_S * across * vertical(between(paths.depth) * deepening(spread, metres), source_height, box_height) / between(paths.speed)
+    found = (
+        UG_S
+        * across
+        * vertical(between(paths.depth) * deepening(spread, metres), source_height, box_height)
+        / between(paths.speed)
+    )
     return np.where(np.isnan(paths.bearing[:, :1]), np.nan, np.nan_to_num(found))
 
 

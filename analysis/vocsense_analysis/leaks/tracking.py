@@ -24,7 +24,8 @@ _FOLLOWS = 0.35  # the share of small rises that one plume must explain
 _LARGE = 4  # times the detection limit: such rises are a leak whatever the wind did
 _BESIDE = 2  # and such may be a second leak, since the first one's gas is about
 _BETTER = 0.75  # of one source's misfit: two must come under it
-_GROWN = 3  # times its mean rate, which chance does not give for half an hour
+_UNEXPLAINED = 0.3  # of the passages: one leak seldom leaves so many
+_GROWN = 3  # times its earlier rate, which chance does not give for half an hour
 
 
 def follow(
@@ -179,9 +180,15 @@ class _Look:
         leak = replace(
             leak, seen_s=before.end_s or max(leak.seen_s, self._last_s(self._gas.sightings(leak, own)))
         )
-        if leak.end_s is None and leak.plume and (growth := self._gas.growth(leak.plume, own)) > _GROWN:
-            plume = replace(leak.plume, rate=leak.plume.rate * growth)
-            return replace(leak, plume=plume, rate=leak.rate and leak.rate * growth)
+        others = [other for other in self._leaks if other.leak != leak.leak]
+        if leak.rate and self._gas.unexplained([leak, *others]) > _UNEXPLAINED:
+            leak = replace(
+                leak, doubt=f"{leak.doubt} Much of the gas does not fit it: there may be another.".strip()
+            )
+        earlier, lately = self._gas.shares(leak, own)
+        if leak.end_s is None and leak.plume and lately > max(_GROWN * earlier, 1):
+            plume = replace(leak.plume, rate=leak.plume.rate * lately)
+            return replace(leak, plume=plume, rate=leak.rate and leak.rate * lately)
         return leak
 
     def _mass(self, before: Estimate, rate: Range | None, is_mean: bool) -> Range | None:

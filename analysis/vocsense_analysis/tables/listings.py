@@ -25,14 +25,18 @@ def read_places(
     """`latitude`, `longitude` and those of `sizes` that it has, in metres, indexed by the column `kind`."""
     # The readings' code for a missing value, such as 0, may be a true coordinate.
     sheet = _read(path, options and replace(options, missing=()), [kind, *_PLACE])
+    for column in sheet.cells:
+        name, _, unit = column.partition("_")
+        if name in sizes and unit and name not in sheet.cells:
+            if unit not in ("m", "metres", "meters"):
+                raise sheet.refuse(f"the column {column} is not understood: give {name}, in metres")
+            sheet.cells = sheet.cells.rename(columns={column: name})
     columns = [*_PLACE, *(name for name in sizes if name in sheet.cells)]
     places = read_numbers(sheet, columns, required=columns)[0]
     for name, limit in _PLACE.items():
         if (wrong := ~places[name].between(-limit, limit)).any():
             raise sheet.refuse(f"the {name} is not a number of degrees within ±{limit}", wrong.idxmax())
     for name in columns[2:]:
-        if (unit := sheet.units.get(name, "m")) not in ("m", "metres", "meters"):
-            raise sheet.refuse(f"the {name} is in {unit}: give it in metres")
         if (wrong := (places[name] < 0) | (places[name] > HIGHEST_M)).any():
             raise sheet.refuse(
                 f"the {name} is not within 0 to {HIGHEST_M} m above the ground", wrong.idxmax()
