@@ -39,7 +39,8 @@ export const valueAxis = (title, more = {}) =>
 /** Plotly knows no zones. One offset for a whole chart keeps time running forward when the clocks change. */
 export function timeAxis(start, end) {
   const offset = zoneOffset(end);
-  const x = (time) => (time + offset) * 1000;
+  // As text: plotly would read a number in the browser's zone.
+  const x = (time) => new Date((time + offset) * 1000).toISOString().slice(0, -1);
   const tickformatstops = [
     { dtickrange: [null, 59_999], value: "%H:%M:%S\n%a %-d %b" },
     { dtickrange: [60_000, 86_399_999], value: "%H:%M\n%a %-d %b" },
@@ -53,7 +54,7 @@ export function timeAxis(start, end) {
       Date.parse(`${text.replace(" ", "T")}${"0000-00-00T00:00".slice(text.length)}Z`) / 1000 - offset,
     layout: axis({
       type: "date",
-      range: [start, end].map((time) => new Date(x(time)).toISOString().slice(0, -1)),
+      range: [start, end].map(x),
       hoverformat: "%a %-d %b %Y %H:%M:%S",
       tickformatstops,
       tickangle: 0,

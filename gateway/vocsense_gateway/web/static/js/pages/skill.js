@@ -172,7 +172,7 @@ async function drawCharts({ by_horizon: horizons, by_day: days, unit }, byHorizo
   await draw(
     byDay,
     pair(
-      days.map(({ day }) => day * 1000),
+      days.map(({ day }) => new Date(day * 1000).toISOString().slice(0, -1)),
       days,
     ).map(asBars),
     { xaxis: dayAxis, yaxis: errorAxis() },
