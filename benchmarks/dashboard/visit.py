@@ -20,6 +20,7 @@ from vocsense_gateway.site import Site
 from vocsense_gateway.web.accounts import Accounts
 
 _LOGIN = {"name": "benchmark", "password": "not a real password"}
+_COMPLAINT = "latitude=51.92&longitude=4.33"
 _SPANS = {
     "10 min": 600,
     "24 h": DAY_S,
@@ -69,6 +70,7 @@ def pages(now: int, leak: int, leaking: list[str], days: int) -> dict[str, list[
         "fleet": ["boxes"],
         "incidents": ["incidents", "incidents?state=closed", "source", "boxes", "outlines"],
         "incident": [f"incidents/{leak}", "boxes", source, "outlines", *around],
+        "was it us": ["boxes", "outlines", f"complaint?{_COMPLAINT}"],
         "forecast skill": ["maps", f"skill?{voc}"],
         "export": ["boxes", "audit"],
     }
@@ -83,6 +85,11 @@ def others(now: int, leak: int) -> list[tuple[str, str, object]]:
         *("/api/export/size", "/api/export/series.csv", f"/api/export/series.csv?box={WATCHED}&{year}"),
         f"/api/export/series.csv?box={WATCHED}&resolution=reading&layout=openair",
         *(f"/api/boxes/{WATCHED}/certificate?routine={ROUTINE}", "/api/report"),
+        f"/api/complaint/report?{_COMPLAINT}",
+        *(
+            f"/api/{route}?hours=1&box={WATCHED}"
+            for route in ("coverage", "coverage/report", "export/coverage.geojson")
+        ),
     ]
     changes = [f"/api/incidents/{leak}/{verb}" for verb in ("shelve", "unshelve", "acknowledge", "notes")]
     return [

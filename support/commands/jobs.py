@@ -87,6 +87,8 @@ JOBS = [
     Job(f"gateway export site --raw --box {WATCHED} -o new.csv", "--raw"),
     Job(f"gateway report site {_PERIOD} -o new.html"),
     Job(f"gateway certificate site {WATCHED} {ROUTINE} -o new.html"),
+    Job("gateway complaint site --latitude 51.92 --longitude 4.33 --at {now} -o new.html"),
+    Job(f"gateway coverage site --hours 1 --box {WATCHED} -o new.html"),
     Job("gateway audit site -o new.csv"),
     Job("gateway set-aside site"),
     Job(f"gateway recalibrate site {WATCHED} voc.onnx {_PERIOD}"),

@@ -33,7 +33,7 @@ _SIGNALS = {"pid_mv": "mV", **{f"voc_{name}": "ppb" for name in ("physical", *(f
 
 class LargeSite:
     def __init__(self, boxes: int, days: int, watched_days: float = 8) -> None:
-        self._watched_ms = round(watched_days * 24) * HOUR
+        self._watched_ms = round(watched_days * 24) * HOUR + DAY  # coverage needs a day of wind
         self._random = np.random.default_rng(8)
         self.now_ms = int(time.time() * 1000) // _PERIOD_MS * _PERIOD_MS
         self._hours_ms = self.now_ms // HOUR * HOUR - HOUR * np.arange(24 * days, -3, -1)

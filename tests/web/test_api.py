@@ -1,4 +1,5 @@
 import io
+import re
 from urllib.parse import quote
 
 import numpy as np
@@ -254,7 +255,11 @@ def test_every_route_copes_with_odd_names_on_each_database(request, tmp_path, cl
         ]
         for path in paths:
             answer = client.get(path.format(box=quote(odd, safe=""), number=1), params={"quantity": "voc"})
-            assert answer.is_success or path.endswith(("certificate", "map.geojson")), (path, answer.text)
+            assert (
+                answer.is_success
+                or path.endswith(("certificate", "map.geojson"))
+                or re.search("complaint|coverage", path)
+            ), (path, answer.text)
             nul = client.get(
                 path.format(box="%00", number=1), params=dict.fromkeys(["quantity", "grid", "box"], "\0")
             )

@@ -11,6 +11,7 @@ _COMMANDS = {
     "forecasts": "deploy",
     "alarms": "test_alarm",
     "reports": "flag report audit certificate",
+    "questions": "complaint coverage",
     "accounts": "user token",
 }
 

@@ -11,7 +11,7 @@ from vocsense_core.times import parse_period, to_datetime
 from vocsense_gateway.cli.options import IN_SITE_ZONE, opened, progress, site_argument, who
 
 
-def _show(header: list[str], rows: list[list[object]], otherwise: str) -> None:
+def show(header: list[str], rows: list[list[object]], otherwise: str) -> None:
     if not rows:
         click.echo(otherwise)
         return
@@ -75,7 +75,7 @@ def flag(
                 ]
                 for p in store.overlays.periods(box, removed=True)
             ]
-            _show(
+            show(
                 ["No.", "Quantity", "From", "To", "Flag", "Who", "Reason"], rows, f"{box} has no flag period."
             )
             return
@@ -97,7 +97,7 @@ def audit(folder: Path, start: str | None, end: str | None, subject: str | None,
         entries = store.audit.entries(*parse_period(start, end, site.zone), subject)
     if output is None:
         rows: list[list[object]] = [[e.id, site.when(e.time_ms), *e[2:]] for e in entries]
-        _show(["No.", "Time", "Who", "Action", "Subject", "Detail"], rows, "The log has no such entry.")
+        show(["No.", "Time", "Who", "Action", "Subject", "Detail"], rows, "The log has no such entry.")
         return
     from vocsense_analysis.tables import write_table
     from vocsense_gateway.reports.exports import audit_frame
@@ -191,7 +191,7 @@ def certificate(folder: Path, box: str, number: str | None, output: Path | None)
             for stored in routines
             for r in [stored.record]
         ]
-        _show(
+        show(
             ["Number", "Ended", "Quantity", "Routine", "Outcome", "Technician"],
             rows,
             f"{box} has sent no routine.",

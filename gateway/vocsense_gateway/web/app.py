@@ -18,7 +18,7 @@ from vocsense_gateway.site import Site
 from vocsense_gateway.store.database import StoreUnavailable
 from vocsense_gateway.store.store import Store
 from vocsense_gateway.web import access, monitoring
-from vocsense_gateway.web.api import boxes, exports, forecasts, incidents, maps, reports, status
+from vocsense_gateway.web.api import boxes, exports, forecasts, incidents, maps, questions, reports, status
 from vocsense_gateway.web.context import Context, Vitals
 from vocsense_gateway.web.guard import Guard
 from vocsense_gateway.web.throttle import Throttle
@@ -70,7 +70,7 @@ def create_app(site: Site, store: Store, vitals: Vitals = dict) -> FastAPI:
     app.state.context = Context(site, store, vitals, outlines_of(site))
     app.state.throttle = Throttle()
     # `boxes` comes last: a station's name may hold a slash, so its route would take in the longer ones.
-    for module in (status, maps, forecasts, incidents, reports, exports, boxes):
+    for module in (status, maps, forecasts, incidents, questions, reports, exports, boxes):
         app.include_router(module.router, dependencies=[access.viewer])
     for router in (access.router, monitoring.router, _pages):
         app.include_router(router)

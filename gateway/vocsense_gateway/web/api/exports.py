@@ -24,7 +24,7 @@ class _Csv(StreamingResponse):
     media_type = "text/csv"
 
 
-class _GeoJson(Response):
+class GeoJson(Response):
     media_type = "application/geo+json"
 
     def render(self, content: Any) -> bytes:
@@ -94,29 +94,29 @@ def series_csv(
     frames = map(openair.for_openair, frames) if layout == "openair" else frames
     texts = (table_text(frame, header=i == 0) for i, frame in enumerate(frames))
     # The first part is made now, while a failure can still be answered as one.
-    return _Csv(chain([next(texts, "")], texts), headers=_attachment(here, f"{extract.resolution}s.csv"))
+    return _Csv(chain([next(texts, "")], texts), headers=attachment(here, f"{extract.resolution}s.csv"))
 
 
 @router.get("/leaks.csv", response_class=_Csv)
 def leaks_csv(here: Here, start: Time = None, end: Time = None) -> _Csv:
     """A row for each leak of the period. Rates are in kg/h, and masses in kg within the period."""
     table = leak_table(here.site, here.store, *period(start, end, here.store.now_ms(), usual_ms=7 * DAY_MS))
-    return _Csv([table_text(table)], headers=_attachment(here, "leaks.csv"))
+    return _Csv([table_text(table)], headers=attachment(here, "leaks.csv"))
 
 
-@router.get("/boxes.geojson", response_class=_GeoJson)
-def boxes_geojson(here: Here) -> _GeoJson:
+@router.get("/boxes.geojson", response_class=GeoJson)
+def boxes_geojson(here: Here) -> GeoJson:
     """A point for each box with a place. Only current values that count are given."""
-    return _GeoJson(geojson.boxes_geojson(here.site, here.store), headers=_attachment(here, "boxes.geojson"))
+    return GeoJson(geojson.boxes_geojson(here.site, here.store), headers=attachment(here, "boxes.geojson"))
 
 
-@router.get("/map.geojson", response_class=_GeoJson)
-def map_geojson(here: Here, quantity: str, grid: str | None = None, hour: Time = None) -> _GeoJson:
+@router.get("/map.geojson", response_class=GeoJson)
+def map_geojson(here: Here, quantity: str, grid: str | None = None, hour: Time = None) -> GeoJson:
     """A polygon for each unmasked cell of an hour's map, or of the newest readings."""
     found = geojson.map_geojson(here.site, here.store, quantity, grid, ms(hour))
-    return _GeoJson(found, headers=_attachment(here, "map.geojson"))
+    return GeoJson(found, headers=attachment(here, "map.geojson"))
 
 
-def _attachment(here: Context, name: str) -> dict[str, str]:
+def attachment(here: Context, name: str) -> dict[str, str]:
     prefix = "vocsense-simulated" if exports.has_simulated(here.store, exports.Selection()) else "vocsense"
     return {"Content-Disposition": f'attachment; filename="{prefix}-{name}"'}

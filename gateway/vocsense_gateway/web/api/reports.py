@@ -17,7 +17,7 @@ router = APIRouter(prefix="/api", tags=["record"])
 
 MOST_BOX_DAYS = 2500
 # These pages carry their own scripts, so they run apart from the dashboard, with no login and no network.
-_SANDBOX = {
+SANDBOX = {
     "Content-Security-Policy": "sandbox allow-scripts allow-modals; default-src 'none'; "
     "frame-ancestors 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:",
     "Cross-Origin-Opener-Policy": "unsafe-none",  # browsers open no sandboxed page under any other
@@ -42,7 +42,7 @@ def history(here: Here, box: str) -> BoxHistory:
 @router.get("/boxes/{box:path}/certificate", response_class=HTMLResponse)
 def routine_certificate(here: Here, box: str, routine: str) -> HTMLResponse:
     """A routine's certificate, ready to print."""
-    return HTMLResponse(certificate(here.site, here.store, box, routine).html(), headers=_SANDBOX)
+    return HTMLResponse(certificate(here.site, here.store, box, routine).html(), headers=SANDBOX)
 
 
 @router.get("/report", response_class=HTMLResponse)
@@ -56,7 +56,7 @@ def report(here: Here, start: Time = None, end: Time = None) -> HTMLResponse:
             f"A report here covers up to {MOST_BOX_DAYS:,} box-days: use `vocsense gateway report` for more."
         )
         raise HTTPException(422, refusal)
-    return HTMLResponse(period_report(here.site, here.store, start_ms, end_ms).html(), headers=_SANDBOX)
+    return HTMLResponse(period_report(here.site, here.store, start_ms, end_ms).html(), headers=SANDBOX)
 
 
 @router.get("/audit")

@@ -16,13 +16,17 @@ export function address(path, query = {}) {
 }
 
 async function call(url, options) {
-  const response = await fetch(url, { ...options, signal: AbortSignal.timeout(PATIENCE_MS) });
+  const response = await fetch(url, { signal: AbortSignal.timeout(PATIENCE_MS), ...options });
   if (response.ok) return response.status === 204 ? null : response.json();
   const isJson = response.headers.get("content-type")?.includes("json");
   throw new Refusal(response.status, isJson ? (await response.json()).detail : `${response.statusText}.`);
 }
 
 export const get = (path, query) => call(address(path, query));
+
+/** For an answer that takes seconds to work out, and far longer on a small, busy gateway. */
+export const getSlow = (path, query) =>
+  call(address(path, query), { signal: AbortSignal.timeout(8 * PATIENCE_MS) });
 
 export const send = (method, path, body) =>
   call(address(path), {

@@ -7,6 +7,7 @@ import { exportPage } from "./pages/export.js";
 import { fleetPage } from "./pages/fleet.js";
 import { incidentPage } from "./pages/incident.js";
 import { incidentsPage } from "./pages/incidents.js";
+import { leaksPage } from "./pages/leaks.js";
 import { loginPage } from "./pages/login.js";
 import { overviewPage } from "./pages/overview.js";
 import { skillPage } from "./pages/skill.js";
@@ -22,6 +23,7 @@ const PAGES = {
   boxes: boxPage,
   fleet: fleetPage,
   incidents: (query, id) => (id ? incidentPage(id) : incidentsPage(query)),
+  leaks: leaksPage,
   skill: skillPage,
   export: exportPage,
 };

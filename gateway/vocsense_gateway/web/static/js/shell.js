@@ -73,6 +73,7 @@ function pages({ open_incidents: open, calling, boxes_needing_attention: ailing 
     ["", "Overview"],
     ["fleet", "Fleet", count("warning", ailing)],
     ["incidents", "Incidents", count(calling[0]?.priority === "high" ? "alarm" : "warning", open)],
+    ["leaks", "Leaks"],
     ["skill", [h("span.roomy", "Forecast skill"), h("span.cramped", "Skill")]],
     ["export", "Export"],
   ].map(([name, ...content]) =>
