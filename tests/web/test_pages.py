@@ -90,6 +90,10 @@ def test_the_overview_shows_each_leak_and_marks_what_is_modelled(visit, tmp_path
         leaking.record(site, leak=2, **leaking.UNPLACED)
         expect(page.locator(".leaks li").last).to_contain_text("Gas has been reaching east from the west")
         expect(page.locator(".caption")).to_contain_text("Hatched: not known")
+        page.get_by_role("link", name="Export", exact=True).click()
+        with page.expect_download() as download:
+            button(page, "Leaks as CSV").click()
+        assert pd.read_csv(download.value.path())["origin"].tolist() == ["site", "unknown"]
         page.close()
 
 

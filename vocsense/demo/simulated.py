@@ -40,7 +40,7 @@ _SETTINGS = {
 
 
 def simulated_scene(now_s: float, hours: float | None) -> Scene:
-    """The boxes run for the last `hours`, or else from before now for ever. A leak is in their last two hours."""
+    """The boxes run for the last `hours`, or else from before now for ever. A tank soon leaks."""
     start_s = int((now_s - HOUR_S * (hours or 1)) // HOUR_S * HOUR_S)
     end_s = np.inf if hours is None else start_s + HOUR_S * hours
     leak_s = start_s + _CLEAN_S + (0 if hours is None else HOUR_S * max(hours - 2, 0))
