@@ -17,7 +17,7 @@ _RING_RATIO = 1.3
 _OUTSIDE = 0.1  # the share of leaks expected from beyond the fence
 _UNLISTED = 0.1  # and, of the rest, from no listed equipment
 _HEIGHTS = np.array([1.0, 3.0, 6.0])  # metres, where none is known
-_HEIGHT_SHARES = np.array([0.7, 1.0, 1.1])  # of an equipment's height
+_HEIGHT_SHARES = np.array([0.5, 0.75, 1.0])  # of an equipment's height: its wake draws a plume down
 _EQUIPMENT_M = 3.0  # a listed place is so far from the leak itself, as a standard deviation
 _THIRDS = np.stack(np.meshgrid([-1, 0, 1], [-1, 0, 1]), axis=-1).reshape(-1, 2) / 3
 

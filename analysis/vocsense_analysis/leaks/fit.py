@@ -21,6 +21,7 @@ from vocsense_analysis.sources.series import Floats
 
 _MOST_BOXES = 20
 _NOISE = 0.2  # of the detection limit: a smaller rise counts as none
+_COUNTED = 0.5  # the same for the rate, in which noise would add up
 _EVEN = 0.3  # how far a box that saw much is weighed down, as a power
 _WORTH = 1.5  # independent observations in a row above the limit
 _UNEXPLAINED = 0.15  # added to the misfit, so that a close fit is not taken as exact
@@ -71,8 +72,8 @@ def fit(layout: Layout, found: Rises, rows: slice = slice(None), earlier: Iterab
     if above.sum() < 2:
         cause = "in a calm" if np.isfinite(air.wind.speed).any() else "without a wind sensor"
         return Fit(doubt=f"It cannot be placed {cause}.")
-    whole = np.where(usable & (found.excess > _NOISE * found.limit), found.excess, 0)
-    gas = np.where(whole > 0, whole - _NOISE * found.limit, 0) * found.rows.ug_m3[:, None]
+    whole = np.where(usable & (found.excess > _COUNTED * found.limit), found.excess, 0)
+    gas = np.where(usable, np.maximum(found.excess - _NOISE * found.limit, 0), 0) * found.rows.ug_m3[:, None]
     lead = int(gas.sum(axis=0).argmax())
     bearing = air.upwind(gas[:, lead])
     boxes = _telling(layout, gas.sum(axis=0), usable.any(axis=0))

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from vocsense_analysis.leaks.rows import BARRED
 from vocsense_analysis.sources import baseline, series
 from vocsense_analysis.sources.baseline import Corrected
 from vocsense_analysis.sources.polar import Cell, polar
 from vocsense_analysis.sources.series import Wind
 from vocsense_core.errors import VocsenseError
-from vocsense_core.flags import Flag, Use, barred_from
 from vocsense_core.times import DAY_MS, hour_of
 from vocsense_core.units import split_unit
 from vocsense_gateway.config.alarms import AlarmSettings
@@ -20,8 +20,6 @@ from vocsense_gateway.store.store import Store
 
 LONGEST_DAYS = 366
 _FINE_DAYS = 7  # before these, hourly means serve as well and cost a sixtieth
-# Where a plume comes from depends on neither zero nor gain.
-BARRED = barred_from(Use.MAP) & ~(Flag.UNCALIBRATED | Flag.SUSPECT)
 _WIND = ("wind_speed", "wind_direction")
 
 

@@ -8,14 +8,13 @@ import pandas as pd
 from vocsense_analysis.leaks.dispersion import LEAD_S
 from vocsense_analysis.leaks.layout import Layout, Spot
 from vocsense_analysis.leaks.rises import HISTORY_S, Rises, rises
-from vocsense_analysis.leaks.rows import Rows, ug_m3_per_unit
+from vocsense_analysis.leaks.rows import BARRED, Rows, ug_m3_per_unit
 from vocsense_analysis.sources.series import Floats, Times, row_quantiles
 from vocsense_core.averaging import DIRECTION, SPEED
 from vocsense_core.errors import VocsenseError
 from vocsense_core.flags import Flag
 from vocsense_core.times import DAY_MS, HOUR_MS, MINUTE_MS, MINUTE_S, hour_of
 from vocsense_gateway.leaks import damp
-from vocsense_gateway.leaks.fenceline import BARRED
 from vocsense_gateway.leaks.plan import plan_of
 from vocsense_gateway.site import Site
 from vocsense_gateway.store.neighbours import closest, wide, wind_sensors

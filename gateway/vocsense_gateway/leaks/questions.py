@@ -10,13 +10,12 @@ from vocsense_analysis.leaks.coverage import Coverage, coverage, usual_limits
 from vocsense_analysis.leaks.dispersion import Air
 from vocsense_analysis.leaks.layout import Layout, Spot
 from vocsense_analysis.leaks.rises import Rises
-from vocsense_analysis.leaks.rows import Rows
+from vocsense_analysis.leaks.rows import BARRED, Rows
 from vocsense_analysis.sources.series import Floats
 from vocsense_core.averaging import DIRECTION, SPEED
 from vocsense_core.errors import NotFound, VocsenseError
 from vocsense_core.times import DAY_MS, MINUTE_MS, MINUTE_S
 from vocsense_gateway.leaks import inputs
-from vocsense_gateway.leaks.fenceline import BARRED
 from vocsense_gateway.leaks.plan import plan_of
 from vocsense_gateway.site import Site
 from vocsense_gateway.store.store import Store
