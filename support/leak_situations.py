@@ -30,10 +30,11 @@ class Ring:
         self.unsent, self._random = [], np.random.default_rng(0)
         self.blow(60)
 
-    def blow(self, minutes, leaks=(), step=60, held=(), more=0, flags=0, humidity=50):
+    def blow(self, minutes, leaks=(), step=25, held=(), more=0, flags=0, humidity=50):
         """`leaks` are places with their rates. `held` boxes keep their readings until `send` is next called.
 
-        `more`, in ppb, and `flags` have minutes down and boxes across.
+        `more`, in ppb, and `flags` have minutes down and boxes across. Boxes send every `step` minutes, and
+        at 30 or more a daemon may find them silent.
         """
         site, shape = self.site, (minutes, len(self.boxes))
         at = site.now // MINUTE + np.arange(minutes)

@@ -65,7 +65,6 @@ def test_backlog_that_joins_two_leaks_leaves_the_one_that_is_open_and_pages_no_m
     site, ring = leaking(plant)
     everyone = [box.name for box in ring.boxes]
     ring.blow(480, LEAK, step=240, held=everyone)
-    site.wait(0)
     backlog, ring.unsent = ring.unsent, []
     ring.blow(30, LEAK)
     first, second = site.leaks()
