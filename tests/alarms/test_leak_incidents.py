@@ -202,6 +202,17 @@ def test_one_from_outside_is_low_and_those_who_were_paged_hear_so(site):
         assert unsure.issue(outside=0.1).priority == "medium"
 
 
+def test_one_that_turns_out_to_be_an_earlier_leak_is_withdrawn_and_people_hear_so(site):
+    Source(site).issue()
+    twin = Source(site, "b", north=0.003)
+    twin.issue()
+    (known,) = [leak for leak in queries.going_on(site.store) if leak.number == twin.number]
+    last = replace(known.estimate, issued_s=site.now // 1000 + 60, end_s=site.now // 1000, rate=None)
+    history.record(site.site, site.store, (site.now, site.now + MINUTE), [known], [last])
+    assert [leak.incident for leak in queries.during(site.store, 0, site.now)] == [1]
+    assert "was part of another" in site.told()[-1]["reason"] and site.told()[-1]["incident"] == 2
+
+
 def test_a_site_sets_the_priority(plant):
     site = plant(top={"leaks": {"priority": "high"}})
     site.box("a")

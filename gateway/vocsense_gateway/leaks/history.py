@@ -13,7 +13,7 @@ from vocsense_analysis.leaks.estimate import Estimate
 from vocsense_core.flags import AT_LEAST, Flag
 from vocsense_core.times import HOUR_MS, hour_of
 from vocsense_core.units import split_unit
-from vocsense_gateway.alarms.leak_storage import ESTIMATES, find_leaks
+from vocsense_gateway.alarms.leak_storage import ESTIMATES, find_leaks, save_leak
 from vocsense_gateway.alarms.rules.incidents import LINGER_MS
 from vocsense_gateway.alarms.rules.leaks import Leak, priority_of
 from vocsense_gateway.alarms.storage import OPEN, registering
@@ -60,7 +60,7 @@ def _as_of(connection: Connection, number: int, time_ms: int) -> Estimate | None
 def record(
     site: Site, store: Store, period: tuple[int, int], known: Sequence[Leak], estimates: Iterable[Estimate]
 ) -> None:
-    """`known` were open when the period began. The numbers of new leaks are stand-ins below 0.
+    """`known` were open when the period began. New leaks have stand-in numbers, which no stored one has.
 
     Incidents hear only each leak's newest estimate, so a period that is judged late is no flood.
     """
@@ -78,14 +78,18 @@ def record(
             tables.estimates.delete().where(_issued.leak.in_(stored), _issued.issued_ms > since_ms)
         )
         for old, new in numbers.items():
-            if 0 < old != new:
+            if old in stored and old != new:
                 connection.execute(update(tables.estimates).where(_issued.leak == old).values(leak=new))
         rows = [(numbers[n], 1000 * e.issued_s, ESTIMATES.encode(e)) for n, t in tracks.items() for e in t]
         insert_rows(connection, tables.estimates, rows, "replace")
         kept = {new: replace(newest[old], leak=new) for old, new in numbers.items()}
         leaks = [replace(leak, withdrawn=True) for number, leak in stored.items() if number not in kept]
         leaks += [_leak_of(site, store, estimate, stored.get(number)) for number, estimate in kept.items()]
-        if news := [leak for leak in leaks if leak != stored.get(leak.number)]:
+        news = [leak for leak in leaks if leak != stored.get(leak.number)]
+        for leak in [leak for leak in news if leak.withdrawn and leak.incident is None]:
+            save_leak(connection, leak)  # nobody has heard of it, so it needs no incident
+            news.remove(leak)
+        if news:
             _tell(site, store, news)
 
 
@@ -97,7 +101,7 @@ def _numbers(newest: Mapping[int, Estimate], stored: Mapping[int, Leak], unused:
         ours, theirs = set(estimate.boxes), set(leak.estimate.boxes)
         alike = leak.active == (estimate.end_s is None), not leak.withdrawn, leak.number == track
         return (
-            track < 0,
+            track not in stored,
             *alike,
             len(ours & theirs) / len(ours | theirs),
             -abs(leak.start_ms / 1000 - estimate.start_s),
@@ -128,7 +132,9 @@ def _leak_of(site: Site, store: Store, estimate: Estimate, before: Leak | None) 
         flags = store.means.hours(*period, [quantity], estimate.boxes)["flags"]
         doubts = (text for mask, text in _DOUBTS.items() if (flags & int(mask)).any())
         estimate = replace(estimate, doubt=" ".join([estimate.doubt, *doubts]).strip())
-    return Leak(before.incident if before else None, quantity, unit, gas, estimate, priority)
+    # The estimator takes the plume and the rate from one that has turned out to be an earlier leak.
+    twin = bool(estimate.end_s and estimate.place and not (estimate.plume or estimate.rate))
+    return Leak(before.incident if before else None, quantity, unit, gas, estimate, priority, twin)
 
 
 def _tell(site: Site, store: Store, leaks: Sequence[Leak]) -> None:

@@ -23,6 +23,7 @@ from vocsense_gateway.site import Site
 from vocsense_gateway.store.store import Store
 
 _JUDGED, _CURSOR = "leaks_judged_ms", "leaks_cursor"
+_STAND_IN = 2**48  # new leaks are numbered from here until stored: to the estimator, higher is younger
 _GRACE_MS = 5000  # for a minute's last reading to arrive
 _PART_MS = 6 * HOUR_MS  # of an earlier period at a time, so that the newest minute does not wait long
 _LONGEST_TURN_S = 5 * MINUTE_S
@@ -37,7 +38,7 @@ class _Period:
         self._known = history.open_at(store, since_ms)
         self._ended = history.ended_by(store, since_ms)
         self._estimates: list[Estimate] = []
-        self._numbers = itertools.count(-1, -1)
+        self._numbers = itertools.count(_STAND_IN)
         self.at_ms = since_ms
         self.open = {leak.number: leak.estimate for leak in self._known}
         for leak in self._known:

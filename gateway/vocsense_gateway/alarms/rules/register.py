@@ -116,6 +116,7 @@ class Register:
     def revise(self, leak: Leak, note: str = "") -> None:
         """A leak's newest estimate, or its withdrawal. Its incident so far must be among the known."""
         incident = None if leak.incident is None else self.incidents[leak.incident]
+        stood = incident and any(other.number == leak.number for other in incident.standing_leaks)
         if incident:
             incident.leaks = [other for other in incident.leaks if other.number != leak.number]
             self._touched.add(incident)
@@ -126,7 +127,7 @@ class Register:
         incident.leaks.append(replace(leak, incident=incident.id))
         self._touched.add(incident)
         if leak.withdrawn:
-            self._withdrawals.append((incident, note))
+            self._withdrawals += [(incident, note)] if stood else []
             return
         for other in self.incidents.values():
             for alarm in grouping.misplaced(leak, other) if other is not incident else ():
