@@ -151,6 +151,13 @@ def test_a_steady_leak_does_not_become_the_baseline():
     assert leak.end_s is None and leak.seen_s > TIMES[-40] and leak.issued_s > TIMES[-40]
 
 
+def test_sensors_that_read_nothing_in_clean_air_find_a_leak():
+    ours = site(WEST)
+    (leak,) = found(replace(ours, values=(ours.values - 30).clip(lower=0).round()))
+    assert_placed(ours, WEST, leak)
+    assert leak.start_s - WEST.start_s < 20 * 60 and leak.end_s is None
+
+
 def test_vehicles_a_zero_s_ramp_and_fog_are_no_leak():
     ours, minutes = site(), np.arange(MINUTES)
     for minute in (100, 115):

@@ -34,8 +34,8 @@ _PLACE_ERROR = 0.11  # of the model itself, as a share of the distance to the bo
 # And as the standard deviation of the rate's logarithm, by that distance: the stability class is a guess.
 _RATE_ERRORS = {50: 0.35, 500: 0.65}
 _WIDEST_RATE = 100  # from the interval's lower end to its upper
-_LEAST_EXPLAINED = 0.1
-_MAYBE = 0.2
+_LEAST_EXPLAINED = 0.1  # below which no place is given
+_MAYBE = 0.2  # a chance of lying outside that is worth saying
 _SPLIT = 24  # cells at a time
 _Z90 = 1.645
 _THREADS = ThreadpoolController()

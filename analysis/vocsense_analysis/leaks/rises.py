@@ -25,6 +25,8 @@ _UNEVEN = 0.7  # of a shared change: fog lifts one box so much more than another
 _CHANGE_S = 5 * MINUTE_S
 _QUIET = 0.3  # the quantile of a box's changes: plumes may fill the rest
 _LIMIT = 15  # times that change, which is 8 standard deviations of white noise
+_STILL = 0.5  # the share of rows without a change, beyond which its noise cannot be seen
+_FINEST_UG_M3 = 10.0
 _LIKE_THE_REST = (0.5, 2)  # a box's limit, as a share of the site's median
 _UP_S, _DOWN_S = 8 * MINUTE_S, 5 * MINUTE_S  # the level's time constants
 _ROUGH = 8  # times the mean step of the last rows: a plume that varies so much may be so high
@@ -58,7 +60,8 @@ def rises(rows: Rows) -> Rises:
     own = rows.value[known] - shared[:, None]
     lately = pd.Series(shared).rolling(_span(step_s), 1)
     limit[known] = np.maximum(
-        _limit(own, step_s), _UNEVEN * (lately.max() - lately.min()).to_numpy()[:, None]
+        _limit(own, step_s, _FINEST_UG_M3 / rows.ug_m3[known, None]),
+        _UNEVEN * (lately.max() - lately.min()).to_numpy()[:, None],
     )
     excess[known] = own - _level(own, limit[known], step_s)
     return Rises(rows, np.where(np.isfinite(limit), excess, np.nan), limit)
@@ -109,9 +112,15 @@ def _shared(value: Floats) -> Floats:
     return np.where(many, row_quantiles(value - _trailing(value, 0.2), _SHARED), 0)
 
 
-def _limit(own: Floats, step_s: int) -> Floats:
+def _limit(own: Floats, step_s: int, finest: Floats) -> Floats:
     change = pd.DataFrame(own).diff(max(_CHANGE_S // step_s, 1)).abs().to_numpy()
-    limit = _LIMIT * _trailing(np.where(change > 0, change, np.nan), _QUIET, _FEWEST_ROWS)
+    moves = np.where(change > 0, change, np.nan)
+    limit = _LIMIT * _trailing(moves, _QUIET, _FEWEST_ROWS)
+    # A sensor that reads one value in clean air, such as 0, moves mostly in plumes.
+    moving = pd.DataFrame(np.sign(change)).rolling(_HISTORY_ROWS, _FEWEST_ROWS).mean().to_numpy()
+    if (still := moving < 1 - _STILL).any():
+        least = _LIMIT * _trailing(moves, _QUIET**3, _FEWEST_ROWS)
+        limit = np.where(still, np.fmax(least, finest), limit)
     usual = row_quantiles(limit, 0.5)[:, None]
     return np.clip(limit, *(share * usual for share in _LIKE_THE_REST))
 
