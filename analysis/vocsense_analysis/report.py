@@ -18,8 +18,9 @@ COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 
 
 class Report:
-    def __init__(self, title: str, subtitle: str = "") -> None:
-        self._title, self._subtitle = title, subtitle
+    def __init__(self, title: str, subtitle: str = "", *, compact: bool = False) -> None:
+        """A `compact` one prints smaller, to fit one sheet."""
+        self._title, self._subtitle, self._compact = title, subtitle, compact
         self._parts: list[tuple[str, Any]] = []
 
     def heading(self, text: str) -> Self:
@@ -64,6 +65,7 @@ class Report:
             .render(
                 title=self._title,
                 subtitle=self._subtitle,
+                compact=self._compact,
                 parts=self._parts,
                 plotly=Markup(get_plotlyjs()) if has_figures else "",
                 version=__version__,

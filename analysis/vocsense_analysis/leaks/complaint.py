@@ -85,8 +85,8 @@ def nearest_site(layouts: list[Layout], complaint: Complaint) -> Layout:
     return layout
 
 
-def answer(layout: Layout, found: Rises, complaint: Complaint) -> Answer:
-    """`found` holds what there is of `complaint.needed`."""
+def answer(layout: Layout, found: Rises, complaint: Complaint, gas: str = "") -> Answer:
+    """`found` holds what there is of `complaint.needed`, of a quantity that is expressed as `gas`."""
     place = layout.projection.to_metres(complaint.latitude, complaint.longitude)
     smell = Smell(layout, found, place, *complaint.period)
     if smell.metres > FARTHEST_M:
@@ -96,15 +96,15 @@ def answer(layout: Layout, found: Rises, complaint: Complaint) -> Answer:
         return Answer(Verdict.UNKNOWN, _why_untraced(smell), smell)
     source = smell.source
     if source and _is_to_blame(smell, source):
-        return Answer(Verdict.OURS, _told(source), smell, source)
+        return Answer(Verdict.OURS, _told(source, gas), smell, source)
     if not _is_clear(smell):
-        return Answer(Verdict.UNKNOWN, _why_unsure(smell, source), smell, source)
+        return Answer(Verdict.UNKNOWN, _why_unsure(smell, source, gas), smell, source)
     if smell.untraced > _UNTRACED_TO_CLEAR:
         return Answer(Verdict.UNKNOWN, _why_untraced(smell), smell)
     if not layout.fence_degrees and len(layout.boxes) + len(layout.equipment) < _FEWEST_CORNERS:
         reason = "The site has no outline, and too few boxes to show how far it reaches."
         return Answer(Verdict.UNKNOWN, reason, smell)
-    return Answer(Verdict.OUTSIDE, _why_clear(smell, source), smell, source)
+    return Answer(Verdict.OUTSIDE, _why_clear(smell, source, gas), smell, source)
 
 
 def _is_to_blame(smell: Smell, source: Source) -> bool:
@@ -132,9 +132,9 @@ def _why_untraced(smell: Smell) -> str:
     return "The wind was too light or too fitful to follow the air as far back as the site."
 
 
-def _why_clear(smell: Smell, source: Source | None) -> str:
+def _why_clear(smell: Smell, source: Source | None, gas: str) -> str:
     if source and source.leak.is_outside and source.leak.boxes and source.noticed >= _MENTIONED:
-        return _told(source)
+        return _told(source, gas)
     wind = f"The wind was from the {compass(smell.direction)}"
     if not smell.crossed:
         reason = f"{wind}, and that air had not crossed the site, even if the vanes are {VANE_ERROR:g}° off."
@@ -143,11 +143,11 @@ def _why_clear(smell: Smell, source: Source | None) -> str:
     else:
         reason = f"{wind}. Where that air crossed the site, the boxes saw too little gas for a smell there."
     if source and source.leak.boxes and not source.leak.is_outside:
-        return f"{reason} {_named(source)} was seen then, but little of its gas went that way."
+        return f"{reason} {_named(source, gas)} was seen then, but little of its gas went that way."
     return reason
 
 
-def _why_unsure(smell: Smell, source: Source | None) -> str:
+def _why_unsure(smell: Smell, source: Source | None, gas: str) -> str:
     if source and source.leak.boxes and source.noticed >= _MENTIONED / 2:
         if source.leak.is_outside and source.outside >= 1 - _OUTSIDE:
             doubt = "But that air also crossed the site, where it could hide a leak of ours."
@@ -159,7 +159,7 @@ def _why_unsure(smell: Smell, source: Source | None) -> str:
             doubt = "But the boxes also saw gas that it does not explain."
         else:
             doubt = "It may have been smelt, but was too faint or too brief there to rule out another source."
-        return f"{_told(source)} {doubt}"
+        return f"{_told(source, gas)} {doubt}"
     path = [(smell.layout.names[one.box], one) for one in smell.seen if one.on_path]
     if rose := [name for name, one in path if one.minutes >= _SIGHTINGS]:
         doubt = (
@@ -174,20 +174,20 @@ def _why_unsure(smell: Smell, source: Source | None) -> str:
     return f"The wind was from the {compass(smell.direction)}, so that air may have crossed the site. {doubt}"
 
 
-def _named(source: Source) -> str:
+def _named(source: Source, gas: str) -> str:
     leak = source.leak
     if source.outside >= 1 - _OUTSIDE:
         return "Gas from beyond the fence"
     if source.outside > _OUTSIDE:
         return f"Gas, probably from {'beyond' if leak.is_outside else 'inside'} the fence,"
     name, probability = leak.equipment or ("", 0)
-    rate = f" of about {rounded(leak.rate.best)} kg/h" if leak.rate else ""
+    rate = f" of about {rounded(leak.rate.best)} kg/h{f' as {gas}' * bool(gas)}" if leak.rate else ""
     return f"A leak{rate} on the site" + f", probably at {name}," * (probability >= 1 / 2)
 
 
-def _told(source: Source) -> str:
+def _told(source: Source, gas: str) -> str:
     return (
-        f"{_named(source)} was reaching {_listed(source.leak.boxes)} then. "
+        f"{_named(source, gas)} was reaching {_listed(source.leak.boxes)} then. "
         f"Its modelled plume lay over the place for {source.covered:.0%} of that time."
     )
 

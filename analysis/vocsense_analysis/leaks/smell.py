@@ -12,7 +12,7 @@ from vocsense_analysis.leaks.estimate import Estimate
 from vocsense_analysis.leaks.fit import Fit, fit
 from vocsense_analysis.leaks.layout import Layout, on_circle
 from vocsense_analysis.leaks.rises import SPAN_S, Rises, passages, sustained
-from vocsense_analysis.sources.series import Floats, mean_wind
+from vocsense_analysis.sources.series import Floats, Wind, mean_wind
 from vocsense_core.times import HOUR_S, MINUTE_S
 
 VANE_ERROR = 15.0  # degrees
@@ -89,7 +89,7 @@ class Smell:
         self.speed, self.direction = float(mean.speed[0]), float(mean.direction[0])
 
         # Shares of the time. Rows that are still to come are left out: the smell was not in them.
-        self.unrecorded = _share(~np.isfinite(wind.speed + wind.direction) & ~(wind.speed < dispersion.CALM))
+        self.unrecorded = max(_share(_unrecorded(one)) for one in (wind, arriving.wind))
         self.calm = float(np.mean(wind.speed < dispersion.CALM)) if len(wind.speed) else 0.0
         self.untraced = max(_share(~traced), min(self.calm + self.unrecorded, 1))
 
@@ -185,6 +185,7 @@ class Smell:
         rise = np.fmax.reduce(during.excess, axis=0, initial=np.nan)
         limit = np.fmin.reduce(during.limit, axis=0, initial=np.nan)
         minutes = during.above.sum(axis=0) * during.rows.air.step_s // MINUTE_S
+        gas = np.where(during.above & (minutes >= _TELLING_ROWS), during.excess, 0).sum(axis=0)
         apart = np.abs(dispersion.turned(dispersion.polar(offsets)[1] - self.direction))
         return [
             Seen(
@@ -195,7 +196,7 @@ class Smell:
                 float(limit[box]),
                 int(minutes[box]),
             )
-            for box in np.lexsort([apart, np.where(minutes >= _TELLING_ROWS, -minutes, 0)]).tolist()
+            for box in np.lexsort([apart, -gas]).tolist()
         ]
 
     def _rows(self, start_s: float, end_s: float) -> slice:
@@ -211,6 +212,10 @@ def _rising(found: Rises) -> Mask:
     """The passages at boxes whose rises amount to a leak at some time."""
     counted = sustained(found.excess, found.limit, found.rows.air.step_s).any(axis=0)
     return passages(found.excess, found.limit) & counted
+
+
+def _unrecorded(wind: Wind) -> Mask:
+    return ~np.isfinite(wind.speed + wind.direction) & ~(wind.speed < dispersion.CALM)
 
 
 def _share(rows: Mask) -> float:

@@ -15,6 +15,7 @@ from vocsense_analysis.sources.series import Floats
 from vocsense_core.averaging import DIRECTION, SPEED
 from vocsense_core.errors import NotFound, VocsenseError
 from vocsense_core.times import DAY_MS, MINUTE_MS, MINUTE_S
+from vocsense_core.units import split_unit
 from vocsense_gateway.leaks import inputs
 from vocsense_gateway.leaks.plan import plan_of
 from vocsense_gateway.site import Site
@@ -51,7 +52,8 @@ def answered(site: Site, store: Store, complaint: Complaint) -> Answered:
     layout = nearest_site(_layouts(site, store, time_ms), complaint)
     start_s, end_s = complaint.needed
     found = inputs.load_rises(site, store, layout, 1000 * start_s, min(1000 * end_s, now_ms))
-    return Answered(complaint, layout, found, answer(layout, found, complaint))
+    _, gas = split_unit(store.units.require(site.settings.alarms.source_quantity))
+    return Answered(complaint, layout, found, answer(layout, found, complaint, gas))
 
 
 def covered(

@@ -16,12 +16,12 @@ from vocsense_gateway.site import Site
 
 _SIDES = {"upwind": COLOURS[0], "downwind": COLOURS[1], None: INK}
 _DASHES = ("solid", "dash", "dot")
-_WIDTH, _HEIGHT = 680, 300  # pixels: a printer does not resize a chart
+_WIDTH, _HEIGHT = 680, 330  # pixels: a printer does not resize a chart
 
 
 def complaint_page(site: Site, view: ComplaintView) -> Report:
     subtitle = site.settings.name + ". Simulated data." * view.simulated
-    report = Report(f"Was it us? {view.verdict.capitalize()}", subtitle)
+    report = Report(f"Was it us? {view.verdict.capitalize()}", subtitle, compact=True)
     report.warning(view.reason).facts(view.facts).figure(_figure(site, view))
     return report.table(box_table(view)).text(" ".join(view.caveats))
 

@@ -162,11 +162,11 @@ def rate_text(rate: float | None) -> str:
 
 def _finding(found: Coverage, gas: str) -> str:
     now, when = found.smallest, f"within {found.within_h} h, {10 * CHANCE:.0f} times in 10"
-    blind = f"Over {now.blind:.0%} of the site, not even {LARGEST:,.0f} kg/h is"
+    blind = f"In {now.blind:.0%} of the site, not even {LARGEST:,.0f} kg/h is"
     if np.isinf(now.median):
         return f"{blind} found {when}."
     rate = f"{rounded(now.median)} kg/h" + f" as {gas}" * bool(gas)
-    return f"Over half of the site, a leak of {rate} is found {when}." + f" {blind}." * (now.blind >= 0.005)
+    return f"In half of the site, a leak of {rate} is found {when}." + f" {blind}." * (now.blind >= 0.005)
 
 
 def _advice(covered: Covered) -> str:
@@ -177,7 +177,7 @@ def _advice(covered: Covered) -> str:
     ((longitude, latitude),) = line_of(layout, found.another[None])
     metres, bearings = polar(found.another - layout.points)
     near = int(metres.argmin())
-    gains = [f"halve the smallest leak found over {np.mean(_halved(now.cells, later.cells)):.0%} of the site"]
+    gains = [f"halve the smallest leak found in {np.mean(_halved(now.cells, later.cells)):.0%} of the site"]
     if count := int(_halved(now.equipment, later.equipment).sum()):
         gains.append(f"at {count} of {len(now.equipment)} pieces of equipment")
     text = (
