@@ -30,7 +30,7 @@ class Ring:
         self.unsent, self._random = [], np.random.default_rng(0)
         self.blow(60)
 
-    def blow(self, minutes, leaks=(), step=25, held=(), more=0, flags=0, humidity=50):
+    def blow(self, minutes, leaks=(), step=25, held=(), more=0, flags=0, humidity=50, wind_from=270):
         """`leaks` are places with their rates. `held` boxes keep their readings until `send` is next called.
 
         `more`, in ppb, and `flags` have minutes down and boxes across. Boxes send every `step` minutes, and
@@ -38,7 +38,7 @@ class Ring:
         """
         site, shape = self.site, (minutes, len(self.boxes))
         at = site.now // MINUTE + np.arange(minutes)
-        direction = 270 + 30 * np.sin(at / 2.7) + 12 * np.sin(at / 0.8)
+        direction = wind_from + 30 * np.sin(at / 2.7) + 12 * np.sin(at / 0.8)
         voc = 20 + self._random.normal(0, 1.5, shape) + more
         voc += sum(rate * self._plume(place, direction) for place, rate in dict(leaks).items())
         flags, humidity = np.broadcast_to(flags, shape), np.broadcast_to(humidity, minutes)
@@ -164,6 +164,15 @@ def _steady_leak(site):
         ring.blow(120)
     assert _found(site).end_measured and site.leaks()[0].state == "closed"
     assert site.events().count("updated") <= 3
+
+
+@stays_quiet("The wind takes an acknowledged leak away from its boxes, and back")
+def _turning_wind(site):
+    ring, incident = _leaking(site, LARGE, 60)
+    site.acknowledge(incident)
+    with site.quiet():
+        ring.blow(25, {TANK: LARGE}, wind_from=20)
+        ring.blow(30, {TANK: LARGE})
 
 
 def _no_leak(site):

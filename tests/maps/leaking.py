@@ -63,7 +63,8 @@ def record(plant, kg_h=4.0, equipment=("Tank 3", 0.9), outside=0.0, **changes):
     estimate = replace(estimate, **changes)
     kg = kg_h * ((estimate.end_s or estimate.issued_s) - estimate.start_s) / 3600
     estimate = replace(estimate, mass=estimate.rate and Range(kg, kg / 2, 2 * kg))
-    queries.keep(plant.store, queries.Leak(None, "voc", "ppb", "isobutylene", estimate))
+    leak = queries.Leak(None, "voc", "ppb", "isobutylene", estimate, withdrawn=estimate.is_duplicate)
+    queries.keep(plant.store, leak)
 
 
 UNPLACED = {"place": None, "rate": None, "plume": None}

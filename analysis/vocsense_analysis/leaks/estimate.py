@@ -69,6 +69,11 @@ class Estimate:
         return self.place is not None and self.place.outside > LIKELY
 
     @property
+    def is_duplicate(self) -> bool:
+        """It has turned out to be an earlier leak, and has given up its plume and its rate to that one."""
+        return bool(self.end_s and self.place and not self.plume)
+
+    @property
     def equipment(self) -> tuple[str, float] | None:
         """The likeliest, with its probability."""
         return next(iter(self.place.equipment), None) if self.place and not self.is_outside else None

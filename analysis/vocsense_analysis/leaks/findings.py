@@ -30,7 +30,8 @@ class Findings:
     @property
     def leaks(self) -> list[Estimate]:
         """The last estimate of each."""
-        return list({estimate.leak: estimate for estimate in self.estimates}.values())
+        latest = {estimate.leak: estimate for estimate in self.estimates}
+        return [estimate for estimate in latest.values() if not estimate.is_duplicate]
 
 
 def find(sites: Iterable[tuple[Layout, Rows]]) -> list[Findings]:

@@ -26,6 +26,7 @@ _EVEN = 0.3  # how far a box that saw much is weighed down, as a power
 _WORTH = 1.5  # independent observations in a row above the limit
 _UNEXPLAINED = 0.15  # added to the misfit, so that a close fit is not taken as exact
 _MOST_WORTH = 120  # and in any number of them, as the model's own errors do not average out
+_SMALL_SITE_M = 600  # on a larger site, one swing of the wind fills several rows
 _VANE_ERRORS = ((0.7, 5.0), (0.3, 14.0))  # shares of sites, and degrees as a standard deviation
 _LOCAL_TURN = 2.5  # degrees by which one plume differs from the site's others
 _ODD_TURN = 0.05  # the share of plumes that differ by any amount
@@ -81,6 +82,7 @@ def fit(layout: Layout, found: Rises, rows: slice = slice(None), earlier: Iterab
         return Fit(bearing, doubt="One box cannot tell how far off it is.")
     weights = usable * (gas.sum(axis=0) / gas[:, lead].sum() + 0.1) ** -_EVEN
     worth = 1 / (1 / (_WORTH * above.sum()) + 1 / _MOST_WORTH)
+    worth /= np.hypot(1, np.ptp(layout.points[boxes], axis=0).max() / _SMALL_SITE_M)
     seen = float((weights * whole * found.rows.ug_m3[:, None])[:, boxes].sum())
     expected = _expected_turns(earlier)
     with _THREADS.limit(limits=1):  # the products are small: more threads only spin

@@ -23,6 +23,7 @@ _VAGUE_S = HOUR_S  # the same for one whose plume is too vague to say where it s
 _FOLLOWS = 0.35  # the share of small rises that one plume must explain
 _LARGE = 4  # times the detection limit: such rises are a leak whatever the wind did
 _BESIDE = 2  # and such may be a second leak, since the first one's gas is about
+_SECOND_S = 20 * MINUTE_S  # of them: sooner, they are often the first leak in a turning wind
 _BETTER = 0.75  # of one source's misfit: two must come under it
 _UNEXPLAINED = 0.3  # of the passages: one leak seldom leaves so many
 _GROWN = 3  # times its earlier rate, which chance does not give for half an hour
@@ -105,7 +106,8 @@ class _Look:
         """Whether a source elsewhere explains the rises much better than moving a known one does."""
         if not self._leaks:
             return True
-        if part.explained < _FOLLOWS or any(self._may_be(part, leak, True) for leak in self._leaks):
+        is_clear = part.explained >= _FOLLOWS and self._now_s - start_s >= _SECOND_S
+        if not is_clear or any(self._may_be(part, leak, True) for leak in self._leaks):
             return False
         gas = self._gas
         sources = [gas.modelled(leak.plume, leak.start_s) for leak in self._leaks]

@@ -132,9 +132,9 @@ def _leak_of(site: Site, store: Store, estimate: Estimate, before: Leak | None) 
         flags = store.means.hours(*period, [quantity], estimate.boxes)["flags"]
         doubts = (text for mask, text in _DOUBTS.items() if (flags & int(mask)).any())
         estimate = replace(estimate, doubt=" ".join([estimate.doubt, *doubts]).strip())
-    # The estimator takes the plume and the rate from one that has turned out to be an earlier leak.
-    twin = bool(estimate.end_s and estimate.place and not (estimate.plume or estimate.rate))
-    return Leak(before.incident if before else None, quantity, unit, gas, estimate, priority, twin)
+    return Leak(
+        before.incident if before else None, quantity, unit, gas, estimate, priority, estimate.is_duplicate
+    )
 
 
 def _tell(site: Site, store: Store, leaks: Sequence[Leak]) -> None:

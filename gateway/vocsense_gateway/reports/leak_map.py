@@ -12,7 +12,6 @@ from vocsense_gateway.alarms.queries import ShownLeak, shown
 from vocsense_gateway.leaks import inputs, queries
 from vocsense_gateway.leaks.queries import Leak
 from vocsense_gateway.maps.frames import Frame, modelled_frame
-from vocsense_gateway.reports.leak_masses import distinct_leaks
 from vocsense_gateway.site import Site
 from vocsense_gateway.store.store import Store
 
@@ -33,7 +32,7 @@ def with_leaks(
     measured: Mapping[str, tuple[float, float]],
 ) -> tuple[list[Frame], list[MapLeak]]:
     """The frame, then any finer ones of parts of it. `measured` has each box's value and 90 % margin."""
-    leaks = queries.going_on(store) if hour_ms is None else distinct_leaks(store, hour_ms, hour_ms + HOUR_MS)
+    leaks = queries.going_on(store) if hour_ms is None else queries.during(store, hour_ms, hour_ms + HOUR_MS)
     leaks = [leak for leak in leaks if leak.quantity == quantity and (hour_ms or 0) <= store.now_ms()]
     frames, drawn = [frame] if frame else [], set()
     sites = []

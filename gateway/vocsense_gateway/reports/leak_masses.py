@@ -22,19 +22,13 @@ _COLUMNS = [
 ]
 
 
-def distinct_leaks(store: Store, start_ms: int, end_ms: int) -> list[Leak]:
-    """One that turned out to be an earlier leak keeps its place, but has given up its plume to that one."""
-    leaks = queries.during(store, start_ms, end_ms)
-    return [leak for leak in leaks if leak.estimate.plume or not leak.estimate.place]
-
-
 def leak_table(
     site: Site, store: Store, start_ms: int, end_ms: int, boxes: Collection[str] = ()
 ) -> pd.DataFrame:
     """Those that any of `boxes` saw, or all. Rates are in kg/h, and masses in kg within the period."""
     rows = [
         _row(store, leak, _share(leak.estimate, start_ms / 1000, end_ms / 1000))
-        for leak in distinct_leaks(store, start_ms, end_ms)
+        for leak in queries.during(store, start_ms, end_ms)
         if not boxes or not set(boxes).isdisjoint(leak.estimate.boxes)
     ]
     numbers = dict.fromkeys(

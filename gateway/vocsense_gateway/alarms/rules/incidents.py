@@ -278,9 +278,13 @@ def follows_clean_air(incident: Incident, raised: Collection[Alarm], now_ms: int
 
 
 def lapse(incident: Incident) -> None:
-    """The air has been clean, so gas is news again, unless it is on the shelf."""
-    going_on = incident.leak is not None and incident.leak.active
-    incident.cover = replace(incident.cover.in_clean_air(), leak=incident.cover.leak if going_on else None)
+    """The air has been clean, so gas is news again, unless it is on the shelf.
+
+    While a fitted plume goes on, clean air at a box shows only that the wind has turned.
+    """
+    leak = incident.leak if incident.leak and incident.leak.active else None
+    if not (leak and leak.estimate.rate):
+        incident.cover = replace(incident.cover.in_clean_air(), leak=incident.cover.leak if leak else None)
 
 
 def present(incident: Incident, around: Surroundings) -> Scope:
