@@ -6,7 +6,7 @@ from datetime import datetime, tzinfo
 from vocsense_core.spelling import amount
 
 LIKELY = 0.5
-_SURE = 0.8
+SURE = 0.8
 _COMPASS = ("north", "north-east", "east", "south-east", "south", "south-west", "west", "north-west")
 
 
@@ -104,11 +104,11 @@ def sentence(estimate: Estimate, zone: tzinfo, gas: str = "", *, dated: bool = F
         origin = "" if estimate.bearing is None else f" from the {compass(estimate.bearing)}"
         text = f"Gas {'reached' if over else 'has been reaching'} {box}{origin} {when}."
     elif estimate.is_outside:
-        probably = "probably " * (estimate.place.outside < _SURE)
+        probably = "probably " * (estimate.place.outside < SURE)
         text = (
             f"Gas {'came' if over else 'has been coming'} {probably}from outside the fence, {side}, {when}."
         )
-    elif probability >= _SURE:
+    elif probability >= SURE:
         text = f"{name} {leaking}{rate} {when}."
     elif probability >= LIKELY:
         text = f"Probably {name} ({probability:.0%}) {leaking}{rate} {when}."

@@ -5,15 +5,13 @@ from dataclasses import dataclass, replace
 from datetime import tzinfo
 from typing import Self
 
-from vocsense_analysis.leaks.estimate import Estimate, sentence
+from vocsense_analysis.leaks.estimate import LIKELY, SURE, Estimate, sentence
 from vocsense_analysis.projection import Projection
 from vocsense_core.times import MINUTE_MS
 from vocsense_gateway.alarms.rules.episodes import RECENT_MS, Alarm
 from vocsense_gateway.alarms.rules.scope import WORSE, Size
 from vocsense_gateway.config.alarms import Priority
 
-_SURE = 0.8
-_LIKELY = 0.5
 _MARGIN_MS = 15 * MINUTE_MS  # a leak's times are estimates, and a level may be passed just beyond them
 _INSIDE, _OUTSIDE = "inside", "outside"
 
@@ -85,7 +83,7 @@ class Leak:
 def priority_of(estimate: Estimate, before: Priority | None, inside: Priority) -> Priority:
     """Doubt pages: it is low once it is surely from outside, and stays so while that is likely."""
     outside = estimate.place.outside if estimate.place else 0.0
-    return "low" if outside >= _SURE or (before == "low" and estimate.is_outside) else inside
+    return "low" if outside >= SURE or (before == "low" and estimate.is_outside) else inside
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +100,7 @@ class Origin:
         name, probability = estimate.equipment or ("", 0.0)
         if estimate.place is None or estimate.is_outside:
             return cls(_OUTSIDE if estimate.place else "")
-        return cls(_INSIDE, name if probability >= _LIKELY else "", leak.size.rate)
+        return cls(_INSIDE, name if probability >= LIKELY else "", leak.size.rate)
 
     def adds_to(self, told: Origin) -> bool:
         pairs = (self.side, told.side), (self.name, told.name), (self.rate, told.rate)
