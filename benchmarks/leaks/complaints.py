@@ -12,13 +12,13 @@ from support.simulated import plumes, smells
 from vocsense_analysis.leaks.complaint import Verdict, answer
 from vocsense_analysis.leaks.rises import rises
 
-SEEDS = range(3000, 3072)
+SEEDS = range(3100, 3172)
 _TURNS = (0, 15)
 _MOST_WRONG = 5.0  # %
 
 
-def figures(data: Path, seeds=SEEDS):
-    for name in ("metec", "spod"):
+def figures(data: Path, seeds=SEEDS, winds=("metec", "spod")):
+    for name in winds:
         recorded = plumes.recorded_wind(data, name)
         verdicts = defaultdict(list)
         for seed in seeds:

@@ -20,6 +20,7 @@ from vocsense_core.times import HOUR_S
 
 SEEDS = range(3000, 3040)
 _HOURS, _WITHIN_H = 80, 24
+# Required in METEC's wind only: in the SPod's calms, leaks are found that the layer does not count on.
 _FACTORS = {3: {"least": 90}, 1: {}, 0.1: {"most": 20}}
 
 

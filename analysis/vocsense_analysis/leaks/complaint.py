@@ -26,10 +26,10 @@ _UNTRACED_TO_BLAME, _UNTRACED_TO_CLEAR = 1 / 2, 1 / 3  # of the time, at most
 _OUTSIDE = 0.1  # the most probability that the source is beyond the fence
 _SIGHTINGS = 3
 _OTHER_GAS = 0.5  # of its own sightings, at most
-_NOTICED = 0.12  # the least chance that its plume was smelt at the fence
+_NOTICED = 0.14  # the least chance that its plume was smelt at the fence
 _ROOM_M = 500  # and so much more for each such distance, in which another source may lie
 # To clear it:
-_UNSEEN = 0.01  # the most chance that a leak of ours was smelt
+_UNSEEN = 0.008  # the most chance that a leak of ours was smelt
 _OWN, _FOREIGN = 0.3, 0.01  # what a placed source's chance of being smelt adds to that, and takes from it
 _UNWATCHED = 0.1  # of the period: air that had crossed the site where no box was working
 _MENTIONED = 0.1  # a source's chance of being smelt, for the reason to name it
