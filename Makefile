@@ -11,7 +11,7 @@ demo: .venv/demo.installed
 
 # More workers than cores, as many tests wait on real daemons.
 test: .venv/dev.installed
-	$(BIN)/pytest -n 4 --dist loadfile
+	$(BIN)/pytest -n 5 --dist loadfile --no-loadscope-reorder
 
 test-fleet: .venv/dev.installed
 	$(BIN)/pytest tests/fleet

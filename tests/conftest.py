@@ -14,6 +14,21 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+# These mostly wait on real daemons. Started last, they would leave the other workers idle.
+_SLOWEST = (
+    "test_working_life",
+    "test_outages",
+    "test_daemons",
+    "test_end_to_end",
+    "test_chaos",
+    "test_daemon",
+)
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem not in _SLOWEST)
+
+
 def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
     if os.environ.get("VOCSENSE_NO_SKIPS") and reporter and reporter.stats.get("skipped"):

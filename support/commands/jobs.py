@@ -85,7 +85,7 @@ JOBS = [
     Job("gateway export site --hourly -o new.csv --stations new-stations.csv", "--hourly"),
     Job("gateway export site --minutes -o new.csv.gz", "--minutes"),
     Job(f"gateway export site --raw --box {WATCHED} -o new.csv", "--raw"),
-    Job(f"gateway report site {_PERIOD} -o new.html"),
+    Job(f"gateway report site {_PERIOD} -o new.html --leaks new.csv"),
     Job(f"gateway certificate site {WATCHED} {ROUTINE} -o new.html"),
     Job("gateway complaint site --latitude 51.92 --longitude 4.33 --at {now} -o new.html"),
     Job(f"gateway coverage site --hours 1 --box {WATCHED} -o new.html"),

@@ -1,6 +1,7 @@
 """A folder with one simulated file of each kind that users bring. Each is made when it is first named."""
 
 import json
+import math
 import shlex
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager, suppress
@@ -135,7 +136,7 @@ class Workspace:
             case "voc.csv":
                 write_table(logged_table(self.size.colocation_days, _SEED), path)
             case "minutes.csv" | "boxes.csv" | "equipment.csv" | "plant.geojson":
-                leak_files.write(self.folder, round(10 * self.size.reading_days), _SEED)
+                leak_files.write(self.folder, math.ceil(10 * self.size.reading_days), _SEED)
             case "panel.csv":
                 write_table(simulated(self.size.regions, 20, _SEED), path)
             case "scenarios.toml":

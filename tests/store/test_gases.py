@@ -203,5 +203,5 @@ def test_a_first_release_site_of_several_gases_is_brought_to_one(tmp_path):
         assert found["box"].tolist() == ["a", "b", "b", "b", "mixture", "toluene"]
         # Retention has deleted the readings of b's first hour, and the mixture's factor is not known.
         assert found["mean"].tolist() == approx([53, 100, 53, 53, 55, 53])
-        assert (found["flags"] == Flag.OTHER_GAS).tolist() == [False, True, False, False, True, False]
+        assert (found["flags"] == int(Flag.OTHER_GAS)).tolist() == [False, True, False, False, True, False]
         assert len(changes(store)) == 3

@@ -55,8 +55,12 @@ def find(
     read = read_series(readings, table)
     note(*read.notes)
     zone = parse_zone(table.zone) if table.zone else read.zone
+    try:
+        recorded = list(from_tables.sites(read, quantity, boxes, listed, fences, note))
+    except VocsenseError as error:
+        raise VocsenseError(f"{readings} and {stations}: {error}") from error
     with working("Looking for leaks"):
-        sites = findings.find(from_tables.sites(read, quantity, boxes, listed, fences, note))
+        sites = findings.find(recorded)
     gas = expressed_as(quantity, read.units[quantity])
     estimates = findings.estimates_table((one for site in sites for one in site.estimates), zone)
     write_table(estimates.assign(gas=gas or quantity), output)

@@ -71,7 +71,7 @@ class Estimate:
     @property
     def is_duplicate(self) -> bool:
         """It has turned out to be an earlier leak, and has given up its plume and its rate to that one."""
-        return bool(self.end_s and self.place and not self.plume)
+        return bool(self.end_s and self.place and not (self.plume or self.rate))
 
     @property
     def equipment(self) -> tuple[str, float] | None:
