@@ -22,6 +22,7 @@ from vocsense_hardware.zero_drift import zero_since_first
 from vocsense_training.calibration.colocation import train_colocation
 
 _HISTORY_HOURS = 21 * 24
+_PERIOD_S = 30  # between readings: the boxes catch up with the present sooner than at 10
 _CLEAN_S = 20 * 60  # of readings before the leak, for the baselines
 _MAST = "north-gate"
 _FAULTY = "south-west"  # its particle counter has come loose
@@ -64,7 +65,7 @@ def simulated_scene(now_s: float, hours: float | None) -> Scene:
     boxes = []
     for column, (name, *place) in enumerate(zip(BOXES, *PROJECTION.to_degrees(terminal.points), strict=True)):
         keys = [key for key in air(column, start_s) if name == _MAST or key not in _WIND]
-        config = box_config(keys, 10, {"serial": f"SIM-{column + 1:02}"})
+        config = box_config(keys, _PERIOD_S, {"serial": f"SIM-{column + 1:02}"})
         box = DemoBox(
             name, (float(place[0]), float(place[1])), config, partial(air, column), 10, models, {"voc": 1000}
         )
